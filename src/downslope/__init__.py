@@ -1,0 +1,30 @@
+"""From a raw file to a right answer in one step."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from downslope.errors import InputError
+from downslope.notes import Note
+
+if TYPE_CHECKING:
+    from downslope import estimators
+    from downslope.jobs.fit import fit
+    from downslope.models.model import Model, load
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Model", "Note", "estimators", "fit", "load"]
+
+# Imported on first use, so that each entry point pays only for the libraries that it needs.
+_HOMES = {"fit": "jobs.fit", "load": "models.model", "Model": "models.model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "estimators":
+        return import_module("downslope.estimators")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'downslope' has no attribute {name!r}")
+    return getattr(import_module(f"downslope.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

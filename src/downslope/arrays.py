@@ -1,0 +1,9 @@
+"""Names for the array types in signatures."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[Any]

@@ -1,0 +1,105 @@
+"""The commands. Each imports what it needs when it runs, so that --help is instant."""
+
+import gc
+import io
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+
+import downslope
+from downslope.cli import options as shared
+from downslope.errors import InputError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(downslope.__version__, message="downslope %(version)s")
+def app() -> None:
+    """From a raw file to a right answer in one step.
+
+    DATA is one or more table files, a glob, a folder, or - for standard input. An ordinary file
+    needs none of the options from --sheet on; a message says when one does.
+    """
+
+
+@app.command()
+@shared.data
+@click.argument("target")
+@shared.using
+@shared.ignore
+@shared.columns("--categorical", "Read these as labels.")
+@shared.columns("--numeric", "Read these as numbers.")
+@shared.columns("--log", "Take logs of these. The target may be one.")
+@click.option("--degree", default=1, metavar="N", help="The highest power of each number.")
+@shared.columns("--interact", "Add a product of columns.", "A:B")
+@shared.intercept
+@click.option("--weights", metavar="COLUMN", help="Each row's precision.")
+@click.option("--counts", metavar="COLUMN", help="How many rows each row stands for.")
+@shared.choice("--missing", ["fill", "drop"], "Fill gaps, or drop their rows.")
+@shared.choice("--errors", ["classical", "robust"], "The kind of standard errors.")
+@click.option("--groups", metavar="COLUMN", help="Cluster the errors and the folds by this.")
+@click.option("--penalty", default="0", metavar="X|auto", help="Ridge strength; none by default.")
+@shared.seed
+@shared.prefix
+@click.option("--full", is_flag=True, help="Print every term and note.")
+@shared.common
+def fit(output: str | None, full: bool, as_json: bool, **options: Any) -> None:
+    """Fit the column TARGET from the others, and save the model."""
+    from downslope.cli.output import output_paths, show, show_json
+
+    with suppress(ValueError):
+        options["penalty"] = float(options["penalty"])
+    paths = output_paths(output, options["data"], options["target"], [".model.json"])
+    model = downslope.fit(**options)
+    model.save(paths[0])
+    if as_json:
+        show_json(model.as_dict())
+    else:
+        show(model.summary(full), paths)
+
+
+@app.command()
+@click.argument("model")
+@shared.data
+@click.option("--interval", type=float, metavar="0.9", help="Add low and high, to hold this share.")
+@click.option("--mean", is_flag=True, help="Make the interval one for the mean, not a new row.")
+@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.")
+@shared.common
+def predict(**options: Any) -> None:
+    """Print or write the rows of DATA with predictions beside them."""
+    from downslope.cli.predict import write_predictions
+
+    write_predictions(**options)
+
+
+@app.command()
+@click.argument("model")
+@shared.data
+@shared.common
+def score(model: str, as_json: bool, **options: Any) -> None:
+    """Measure a model's error on rows whose target is known."""
+    from downslope.cli.output import show, show_json
+    from downslope.report.terminal import score_summary
+
+    loaded = downslope.load(model)
+    scores = loaded.score(**options)
+    if as_json:
+        show_json(scores)
+    else:
+        show(score_summary(scores, loaded.as_dict()))
+
+
+def main() -> None:
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="downslope")
+    except InputError as error:
+        from downslope.report.text import inert
+
+        print(f"downslope: {inert(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        gc.freeze()  # Spares the interpreter a last collection on its way out.

@@ -1,0 +1,64 @@
+"""Options that several commands share, so that they read alike everywhere."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def columns(name: str, help: str, metavar: str = "COLUMNS") -> Decorator:
+    return click.option(name, multiple=True, metavar=metavar, help=help, callback=_none_if_empty)
+
+
+def choice(name: str, values: list[str], help: str) -> Decorator:
+    """The first value is the default."""
+    return click.option(name, type=click.Choice(values), default=values[0], help=help)
+
+
+def _none_if_empty(_context: Any, _option: Any, values: tuple[Any, ...]) -> list[Any] | None:
+    return list(values) or None
+
+
+def _limit_polars(_context: Any, _option: Any, threads: int | None) -> int | None:
+    if threads:  # Polars reads this once, when it is imported.
+        os.environ["POLARS_MAX_THREADS"] = str(threads)
+    return threads
+
+
+data = click.argument("data", nargs=-1, required=True, callback=_none_if_empty)
+using = columns("--using", "Use only these, as a,b or by repeating the option.")
+ignore = columns("--ignore", "Leave these out.")
+intercept = click.option("--intercept/--no-intercept", default=True, help="Fit a constant term.")
+prefix = click.option("-o", "--output", metavar="PREFIX", help="Start of the output files' names.")
+seed = click.option("--seed", default=0, metavar="N", help="Decides folds and samples.")
+common = together(
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        callback=_limit_polars,
+        help="Cores to use; all by default.",
+    ),
+    click.option("--sheet", metavar="SHEET", help="A workbook's sheet, by name or number."),
+    click.option("--separator", metavar="CHAR", help="Between cells: a character, tab or space."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1251."),
+    click.option("--header/--no-header", default=None, help="Whether the columns are named."),
+    click.option("--skip", type=int, metavar="N", help="Lines above the header."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option(
+        "--dates", type=click.Choice(["day-first", "month-first"]), help="For 01/02/2024."
+    ),
+)

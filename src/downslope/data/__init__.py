@@ -1,0 +1,1 @@
+"""Rows in blocks, and passes over them. Learners never know where the blocks are kept."""

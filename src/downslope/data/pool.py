@@ -1,0 +1,114 @@
+"""Running one function over many items on all cores, with results in order."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from itertools import chain, islice
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from downslope.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def thread_limit(threads: int | None) -> Iterator[None]:
+    """Use this many threads inside the block; None leaves the count as it is."""
+    if threads is None:
+        yield
+        return
+    if threads < 1:
+        raise InputError(f"--threads must be 1 or more, not {threads}.")
+    token = _threads.set(threads)
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def thread_count() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _threads.get() or usable or 1
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`. Only a few items are in flight, so memory stays flat on a long stream."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    alone, threads = len(first) < 2, thread_count()
+    items = chain(_drained(first), items)
+    if alone or threads == 1:
+        yield from map(function, items)
+        return
+
+    def work(item: Item) -> Result:
+        _threads.set(1)  # A pass inside a pass must not start a pool of its own.
+        return function(item)
+
+    pending: deque[Future[Result]] = deque()
+    pool = _pool(threads, os.getpid())
+    with serial_blas():
+        try:
+            for item in items:
+                pending.append(pool.submit(copy_context().run, work, item))
+                if len(pending) > threads + 1:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            wait([future for future in pending if not future.cancel()])
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Threads are kept, since starting them costs as much as a small pass. A fork needs its own."""
+    # Freeing one large array teaches glibc to reuse smaller ones, where it would otherwise hand
+    # each back to the kernel and fault it in again: a quarter of the time of a streamed fit.
+    np.empty(31 << 20, np.uint8)
+    return ThreadPoolExecutor(threads, thread_name_prefix=f"downslope-{process}")
+
+
+def _drained(items: list[Item]) -> Iterator[Item]:
+    while items:
+        yield items.pop(0)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread. The setting is process-wide, so the last user out restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+serial_blas = _SerialBlas()

@@ -1,0 +1,15 @@
+"""The one exception that users are expected to see."""
+
+from collections.abc import Sequence
+
+from downslope.notes import listing
+
+
+class InputError(ValueError):
+    """A mistake in the data or the options. The message gives the cause and the fix."""
+
+
+def one_of(option: str, value: object, allowed: Sequence[object]) -> None:
+    if value not in allowed:
+        choices = listing((repr(choice) for choice in allowed if choice is not None), joint="or")
+        raise InputError(f"--{option} must be {choices}, not {value!r}.")

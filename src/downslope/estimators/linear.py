@@ -1,0 +1,86 @@
+"""Least squares for scikit-learn pipelines."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from downslope.arrays import Floats
+from downslope.data.block import Block
+from downslope.errors import InputError
+from downslope.estimators.checks import (
+    checked_for_fit,
+    checked_for_predict,
+    checked_weights,
+    require_finite,
+)
+from downslope.learn.arrays import array_matrix, in_own_units, rough_centre
+from downslope.learn.iterative import iterative_least_squares
+from downslope.learn.linear import least_squares, smallest, summed
+from downslope.learn.matrix import Matrix
+from downslope.learn.ridge import ridge_path
+from downslope.learn.wide import is_wide, reduced
+from downslope.solve.extended import Extended
+
+_FREE_CELLS = 900  # Up to here, extended precision takes under a millisecond.
+_WIDEST_SPARSE = 1000
+
+
+class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Minimise Σ w (y - Xβ - intercept)² + alpha ‖β‖², for one target or many.
+
+    Where collinear columns leave a choice, `coef_` is the solution of least norm.
+    """
+
+    def __init__(self, *, fit_intercept: bool = True, alpha: float = 0.0) -> None:
+        self.fit_intercept = fit_intercept
+        self.alpha = alpha
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # noqa: N803
+        if not self.alpha >= 0:
+            raise InputError(f"alpha must be zero or more, not {self.alpha}.")
+        numbers, y = checked_for_fit(self, X, y, multi_output=True, y_numeric=True)
+        targets = (y if isinstance(y, np.ndarray) else y.toarray()).reshape(y.shape[0], -1)
+        if targets.dtype != numbers.dtype:
+            targets = targets.astype(np.float64, copy=False)
+        block = Block(numbers, targets, weights=checked_weights(sample_weight, len(targets)))
+        matrix = array_matrix(block, self.fit_intercept)
+        if targets.dtype != np.float32 or self.alpha:
+            matrix = replace(matrix, precision=np.float64)
+        intercepts, slopes = self._solve(matrix, block)
+        self.coef_ = slopes.T if y.ndim > 1 else slopes[:, 0]
+        self.intercept_ = intercepts if y.ndim > 1 else float(intercepts[0])
+        return self
+
+    def predict(self, X: Any) -> Floats:  # noqa: N803
+        with np.errstate(invalid="ignore"):
+            return require_finite(checked_for_predict(self, X) @ self.coef_.T + self.intercept_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _solve(self, matrix: Matrix, block: Block) -> tuple[Floats, Floats]:
+        design, count = matrix.design, block.targets.shape[1]
+        centre = rough_centre(block.targets) * design.intercept
+        spreads = np.concatenate(
+            [[0.0], 1 / design.scale]
+        )  # The norm is in the columns' own units.
+        if not isinstance(block.numbers, np.ndarray) and design.size > _WIDEST_SPARSE:
+            require_finite(block.numbers.data), require_finite(block.targets)
+            return iterative_least_squares(block, design.intercept, self.alpha)
+        if self.alpha or is_wide(matrix):
+            require_finite(block.numbers.sum())
+            narrow = reduced(matrix, spreads)
+            sums = summed(narrow.matrix, centre, by_fold=False)
+            found = narrow.restore(ridge_path(sums, narrow.spreads, np.array([self.alpha]))[0])
+            return in_own_units(design, Extended.of(found), exact=False)
+        solution = least_squares(matrix, centre, extended=len(block) * design.size <= _FREE_CELLS)
+        coefficients = solution.coefficients
+        if len(solution.redundant):
+            both = np.hstack([coefficients.high, solution.relations])
+            coefficients = Extended.of(smallest(both, both * spreads[:, None], count))
+        return in_own_units(design, coefficients, solution.sums.extended)

@@ -1,0 +1,1 @@
+"""Whole jobs, from a raw table to a result."""

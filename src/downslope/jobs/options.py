@@ -1,0 +1,57 @@
+"""The options of `fit`, checked before any data is read."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TypeAlias
+
+from downslope.errors import InputError, one_of
+from downslope.tables import limits
+
+ColumnList: TypeAlias = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str
+    using: list[str] | None
+    ignore: list[str]
+    categorical: list[str]
+    numeric: list[str]
+    log: list[str]
+    interact: list[str]
+    degree: int = 1
+    intercept: bool = True
+    weights: str | None = None
+    counts: str | None = None
+    groups: str | None = None
+    missing: str = "fill"
+    errors: str = "classical"
+    penalty: float | str = 0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        one_of("missing", self.missing, ["fill", "drop"])
+        one_of("errors", self.errors, ["classical", "robust"])
+        if not isinstance(self.degree, Integral) or not 1 <= self.degree <= limits.DEGREE:
+            raise InputError(
+                f"--degree must be a whole number from 1 to {limits.DEGREE}, not {self.degree!r}."
+            )
+        strength = isinstance(self.penalty, Real) and 0 <= float(self.penalty) < math.inf
+        if not strength and self.penalty != "auto":
+            raise InputError(f"--penalty must be zero or more, or auto, not {self.penalty!r}.")
+        if not isinstance(self.seed, Integral):
+            raise InputError(f"--seed must be a whole number, not {self.seed!r}.")
+
+    @property
+    def mentioned(self) -> list[str]:
+        lists = [*(self.using or []), *self.ignore, *self.categorical, *self.numeric, *self.log]
+        single = filter(None, [self.target, self.weights, self.counts, self.groups])
+        return [*single, *lists, *(part for name in lists for part in name.split(","))]
+
+
+def column_list(columns: ColumnList) -> list[str]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str) else [str(column) for column in columns]

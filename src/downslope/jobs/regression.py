@@ -1,0 +1,145 @@
+"""Fitting a number: least squares, or ridge where it is asked for or needed."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Floats
+from downslope.data.chance import FOLDS
+from downslope.jobs.coefficients import Estimates
+from downslope.jobs.held_out import validate
+from downslope.jobs.inference import fit_scores, uncertainty
+from downslope.jobs.outcome import Outcome, errors_named, penalty_named
+from downslope.jobs.problem import Problem
+from downslope.learn.linear import Sums, fold_coefficients, least_squares, residual_squares, summed
+from downslope.learn.matrix import Tile
+from downslope.learn.ridge import ridge, spreads_in, term_spreads
+from downslope.learn.wide import reduced
+from downslope.models.bands import Bands
+from downslope.models.line import Line
+from downslope.notes import Note
+from downslope.solve.extended import Extended
+
+_FREE_CELLS = 500_000  # Up to here, extended precision costs less than reading the file did.
+_BAND_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class _Fit:
+    method: str
+    estimates: Estimates
+    scores: dict[str, Any]
+    sums: Sums
+    folds: Floats
+
+
+def regress(problem: Problem, penalty: float | None) -> Outcome:
+    """A penalty of None is chosen by cross-validation."""
+    fit = _least_squares(problem) if penalty == 0 else _ridge(problem, penalty)
+    matrix, census, log = problem.matrix, problem.census, problem.target.log
+    mean, fold_means, smearing, fold_smearing = _means(problem, fit)
+
+    def held_out(tile: Tile) -> Floats:
+        predicted, folds = tile.times_by_fold(fit.folds), tile.block.folds
+        return unlogged(predicted) * fold_smearing[folds] if log else predicted
+
+    scores, notes = validate(matrix, held_out, fold_means, log, problem.target.name)
+    found = fit.estimates
+    line = Line(
+        matrix.design,
+        found.coefficients.high[:, 0],
+        mean,
+        smearing if log else None,
+        usual_weight=census.weight / census.observations,
+    )
+    if found.roots is not None:
+        variance = fit.scores["residual_sd"] ** 2
+        line = replace(
+            line, covariance_root=found.roots[0], variance=variance, freedom=found.freedom
+        )
+    elif penalty != 0:
+        line = replace(line, bands=_bands(problem, fit.folds, line.usual_weight))
+    else:
+        notes.append(
+            Note("no_errors", [], "With as many terms as rows, there are no standard errors.")
+        )
+    if log:
+        message = (
+            f"Terms and the Fit line are for {problem.target.label}; held-out errors and "
+            f"predictions are in {problem.target.name}'s own units."
+        )
+        notes.append(Note("log_target", [problem.target.name], message))
+    return Outcome("regression", fit.method, found, line, fit.scores | {"held_out": scores}, notes)
+
+
+def unlogged(values: Floats) -> Floats:
+    """A wild extrapolation stays finite, so that it can be measured and named."""
+    return np.exp(np.minimum(values, 300))
+
+
+def target_centre(problem: Problem) -> Floats:
+    return problem.census.targets.means * problem.encoding.intercept
+
+
+def _least_squares(problem: Problem) -> _Fit:
+    matrix, design = problem.matrix, problem.encoding.design
+    free = matrix.rows * (design.dense_width + len(design.factors) + 1) <= _FREE_CELLS
+    free = free and design.size <= 400
+    solution = least_squares(matrix, target_centre(problem), extended=free, for_inference=True)
+    terms, residual = int(solution.whitening.kept.sum()), float(solution.residual_squares[0])
+    freedom = problem.census.observations - terms
+    known = uncertainty(problem, solution, residual / freedom, freedom) if freedom > 0 else None
+    spreads = spreads_in(solution.gram.high, design)
+    estimates = Estimates(
+        solution.coefficients, spreads, redundant=solution.redundant, relations=solution.relations
+    )
+    if known:
+        estimates = replace(estimates, roots=[known.root], freedom=known.freedom)
+    method = "weighted least squares" if problem.roles.weights else "least squares"
+    scores = fit_scores(problem, solution.gram.high, residual, terms, known)
+    folds = fold_coefficients(solution, spreads)
+    return _Fit(method + errors_named(problem), estimates, scores, solution.sums, folds)
+
+
+def _ridge(problem: Problem, penalty: float | None) -> _Fit:
+    spreads = term_spreads(problem.matrix)
+    narrow = reduced(problem.matrix, spreads)
+    sums = summed(narrow.matrix, target_centre(problem), by_fold=True)
+    found = ridge(sums, narrow.spreads, penalty)
+    coefficients = narrow.restore(found.coefficients)
+    residual = float(residual_squares(problem.matrix, coefficients[:, None])[0])
+    scores = fit_scores(problem, sums.gram().high, residual, found.freedom, None)
+    estimates = Estimates(Extended.of(coefficients[:, None]), spreads)
+    method = "ridge regression" + penalty_named(found.penalty, penalty is None)
+    folds = narrow.restore(found.fold_coefficients)
+    return _Fit(method, estimates, scores | {"penalty": found.penalty}, sums, folds)
+
+
+def _means(problem: Problem, fit: _Fit) -> tuple[float, Floats, float, Floats]:
+    """The target's mean and the smearing factor: over all rows, and without each fold."""
+    every = np.column_stack([fit.folds, fit.estimates.coefficients.high])
+
+    def unlogged_sums(tile: Tile) -> Floats:
+        targets = tile.block.targets
+        columns = np.hstack(
+            [np.ones_like(targets), np.exp(targets), unlogged(targets - tile.times(every))]
+        )
+        return np.asarray(tile.weighted(columns).sum(axis=0))
+
+    if problem.target.log:
+        sums, centre = np.array(problem.matrix.sum_by_fold(unlogged_sums)), 0.0
+    else:
+        edges = [Extended.of(part.square).high[0, [0, -1]] for part in fit.sums.parts]
+        sums, centre = np.pad(edges, [(0, 0), (0, FOLDS + 1)]), float(fit.sums.target_centre[0])
+    others, whole = (1 - np.eye(FOLDS)) @ sums, sums.sum(axis=0)
+    fold_means, fold_smearing = others[:, 1] / others[:, 0], others[:, 2:].diagonal() / others[:, 0]
+    return centre + whole[1] / whole[0], centre + fold_means, whole[-1] / whole[0], fold_smearing
+
+
+def _bands(problem: Problem, folds: Floats, usual_weight: float) -> Bands:
+    block = problem.matrix.sample(_BAND_ROWS, problem.options.seed)
+    predicted = np.concatenate(list(problem.matrix.on(block).map(lambda t: t.times_by_fold(folds))))
+    return Bands.of(
+        predicted, (block.targets[:, 0] - predicted) * np.sqrt(block.precisions() / usual_weight)
+    )

@@ -1,0 +1,115 @@
+"""What the columns of a design matrix are, without ever building the matrix."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+
+# Relative error of a number as given: files often keep only 15 significant digits.
+DOUBLE_ROUNDING = 3e-15
+SINGLE_ROUNDING = 6e-8
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One indicator for each combination of some categories' levels, perhaps times a number."""
+
+    categories: tuple[int, ...]
+    shape: tuple[int, ...]
+    number: int | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Design:
+    """Lays out slots: the constant, each number, each product, then every level of each factor.
+
+    A number enters as (x - centre) / scale, and products are taken after that. Coefficients always
+    have one row for each slot; slots that are not in `terms`, such as baseline levels, hold zero.
+    """
+
+    centre: Floats
+    scale: Floats  # Powers of two, which keep high powers in range and round nothing.
+    rounding: Floats
+    terms: Indices  # The slots to fit. Of a collinear set, the last in this order is dropped.
+    products: tuple[tuple[int, ...], ...] = ()
+    factors: tuple[Factor, ...] = ()
+    flags: tuple[int, ...] = ()  # Numbers that mark gaps, and are penalised as levels are.
+    shares: tuple[Floats, ...] = ()  # For each category, the share of rows at each level.
+
+    @property
+    def intercept(self) -> bool:
+        return bool(len(self.terms) and self.terms[0] == 0)
+
+    @property
+    def dense_width(self) -> int:
+        return len(self.centre) + len(self.products)
+
+    @cached_property
+    def factor_slots(self) -> list[slice]:
+        edges = accumulate((factor.size for factor in self.factors), initial=1 + self.dense_width)
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    @property
+    def size(self) -> int:
+        return self.factor_slots[-1].stop if self.factors else 1 + self.dense_width
+
+    def in_slots(self, by_term: Floats) -> Floats:
+        """Spread rows that follow `terms` over all the slots."""
+        by_slot = np.zeros((self.size, *by_term.shape[1:]))
+        by_slot[self.terms] = by_term
+        return by_slot
+
+    def noise(self, gram: Floats) -> Floats:
+        """Each term's input rounding as a share of its length, given the slots' Gram matrix."""
+        count = len(self.centre)
+        spread = np.sqrt(np.abs(gram.diagonal()[1 : 1 + count] / gram[0, 0])) * self.scale
+        # Rounding is relative to the raw value, so centring magnifies it.
+        magnified = 1 + np.divide(np.abs(self.centre), spread, np.zeros(count), where=spread > 0)
+        noise = np.zeros(self.size)
+        noise[1 : 1 + count] = of_number = self.rounding * magnified
+        for slot, product in enumerate(self.products, 1 + count):
+            noise[slot] = of_number[list(product)].sum()
+        for factor, slots in zip(self.factors, self.factor_slots, strict=True):
+            noise[slots] = 0 if factor.number is None else noise[1 + factor.number]
+        return noise[self.terms]
+
+    def deviations(self, coefficients: Floats) -> Floats:
+        """Coefficients with each level's effect measured from that of the average level."""
+        result = coefficients.copy()
+        for factor, slots in zip(self.factors, self.factor_slots, strict=True):
+            effects = coefficients[slots].reshape(*factor.shape, -1)
+            for axis, category in enumerate(factor.categories):
+                effects = effects - _average(effects, axis, self.shares[category])
+            result[slots] = effects.reshape(result[slots].shape)
+        return result
+
+    def with_unseen(self, coefficients: Floats) -> tuple[Design, Floats]:
+        """Give every category one more level, last, which has the average level's effect."""
+        factors, parts = [], [coefficients[: 1 + self.dense_width]]
+        for factor, slots in zip(self.factors, self.factor_slots, strict=True):
+            effects = coefficients[slots].reshape(*factor.shape, -1)
+            for axis, category in enumerate(factor.categories):
+                average = _average(effects, axis, self.shares[category])
+                effects = np.concatenate([effects, average], axis=axis)
+            factors.append(Factor(factor.categories, effects.shape[:-1], factor.number))
+            parts.append(effects.reshape(factors[-1].size, *coefficients.shape[1:]))
+        extended = np.concatenate(parts)
+        slots_used = np.arange(len(extended))
+        design = Design(
+            self.centre, self.scale, self.rounding, slots_used, self.products, tuple(factors)
+        )
+        return design, extended
+
+
+def _average(effects: Floats, axis: int, shares: Floats) -> Floats:
+    return np.expand_dims(np.tensordot(shares, effects, (0, axis)), axis)

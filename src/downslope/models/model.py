@@ -1,0 +1,108 @@
+"""The result of `fit`."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from downslope.data.pool import thread_limit
+from downslope.files import PathLike
+from downslope.models import file
+from downslope.models.predictor import Predictor
+from downslope.notes import Note
+from downslope.report.plain import plain
+from downslope.tables.options import Reading, ReadingOptions
+
+COEFFICIENT_FIGURES = ["estimate", "std_error", "statistic", "p_value", "low", "high"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """A fitted model: its coefficients, scores and notes, and the means to predict."""
+
+    task: str
+    method: str
+    rows_read: int
+    rows_used: int
+    coefficients: pl.DataFrame
+    scores: dict[str, Any]
+    notes: list[Note]
+    ranking: list[int]  # Rows of `coefficients`, from the one that matters most.
+    predictor: Predictor
+    inputs: list[Path] = field(default_factory=list)  # Never to be written over.
+
+    @property
+    def target(self) -> str:
+        return self.predictor.target.name
+
+    def predict(
+        self,
+        data: Any,
+        interval: float | None = None,
+        *,
+        mean: bool = False,
+        threads: int | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> pl.DataFrame:
+        """One row for each row of `data`, in order.
+
+        `interval=0.9` adds `low` and `high`, which hold 90% of new values or, with `mean`, the
+        true mean with 90% confidence.
+        """
+        with thread_limit(threads):
+            sources = self.predictor.open(data, Reading(**reading))
+            return pl.concat(self.predictor.predictions(sources, interval, mean))
+
+    def score(
+        self, data: Any, *, threads: int | None = None, **reading: Unpack[ReadingOptions]
+    ) -> dict[str, Any]:
+        """The error on rows whose target is known, beside a baseline's."""
+        with thread_limit(threads):
+            return self.predictor.score(self.predictor.open(data, Reading(**reading)))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, for `downslope.load`."""
+        file.write(path, self.as_dict(), self.predictor, self.inputs)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields in JSON's types, as `--json` prints them."""
+        fields = {
+            "task": self.task,
+            "method": self.method,
+            "target": self.target,
+            "question": self.predictor.target.label,
+            "rows_read": self.rows_read,
+            "rows_used": self.rows_used,
+            "coefficients": self.coefficients.to_dicts(),
+            "scores": self.scores,
+            "notes": list(map(asdict, self.notes)),
+            "ranking": self.ranking,
+        }
+        return dict(plain(fields))
+
+    def summary(self, full: bool = False) -> str:
+        """What the command prints. `full` lists every term and note."""
+        from downslope.report.terminal import fit_summary
+
+        return fit_summary(self.as_dict(), full)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def load(path: PathLike) -> Model:
+    """Open a model that `Model.save` or the command wrote."""
+    with file.read(path) as (result, predictor):
+        return Model(
+            **{name: result[name] for name in ("task", "method", "rows_read", "rows_used")},
+            coefficients=pl.DataFrame(
+                result["coefficients"],
+                schema_overrides=dict.fromkeys(COEFFICIENT_FIGURES, pl.Float64),
+                infer_schema_length=None,
+            ),
+            scores=result["scores"],
+            notes=[Note(**note) for note in result["notes"]],
+            ranking=result["ranking"],
+            predictor=predictor,
+        )

@@ -1,0 +1,1 @@
+"""Numerical methods. Nothing here knows of files, threads or tables."""

@@ -1,0 +1,104 @@
+"""From the spellings found in a column to its levels."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.arrays import Indices
+from downslope.notes import Note, listing, quoted
+from downslope.tables.cells.missing import SPREADSHEET_ERRORS
+from downslope.tables.names import folded, tidied
+
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d{1,3})?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """`names` is in sorted order, with None, for a gap, always last."""
+
+    names: list[str | None]
+    lookup: Indices  # From the number of a spelling to its level.
+
+
+def find_levels(
+    column: str, spellings: Sequence[str | None], counts: Indices
+) -> tuple[Levels, list[Note]]:
+    keys = [_key(spelling) for spelling in spellings]
+    sizes, shown = Counter[str](), {}
+    for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at] or "")):
+        if (key := keys[at]) is not None:
+            sizes[key] += int(counts[at])
+            shown[key] = tidied(spellings[at] or "")  # The commonest spelling is the last.
+    joined, notes = _joined_by_case(column, sizes, shown)
+    if numeric := all(map(_NUMBER.fullmatch, sizes)):
+        joined = {key: re.sub(r"(?<=\d)[.,]0*$", "", key) for key in sizes}  # 4.0 is 4.
+        shown = {key: key for key in joined.values()}
+    kept = sorted(set(joined.values()), key=lambda k: (_value(k), k) if numeric else (0, shown[k]))
+    place = {key: level for level, key in enumerate(kept)}
+    lookup = [len(kept) if key is None else place[joined[key]] for key in keys]
+    return Levels([*(shown[key] for key in kept), None], np.array(lookup, dtype=np.int32)), notes
+
+
+class LevelFinder:
+    """Matches new cells to known levels: exactly, then in any case, then by numeric value."""
+
+    def __init__(self, names: Sequence[str | None]) -> None:
+        self._unseen = len(names)
+        self._exact = {_key(name): level for level, name in enumerate(names)}
+        near: dict[object, list[int]] = defaultdict(list)
+        for level, name in enumerate(names):
+            near[_loosely(name or "")].append(level)
+        self._near = {key: levels[0] for key, levels in near.items() if len(levels) == 1}
+
+    def find(self, spelling: str | None) -> int:
+        """The level's number, or the number of levels for one that was never seen."""
+        key = _key(spelling)
+        if key in self._exact or key is None:
+            return self._exact.get(key, self._unseen)
+        return self._near.get(_loosely(key), self._unseen)
+
+
+def _key(spelling: str | None) -> str | None:
+    key = unicodedata.normalize("NFKC", tidied(spelling or ""))
+    return key if key and key not in SPREADSHEET_ERRORS else None
+
+
+def _loosely(name: str) -> object:
+    """A spreadsheet that has opened the file will have turned 020 into 20."""
+    return _value(name) if _NUMBER.fullmatch(name) and len(name) < 16 else folded(name).rstrip(".")
+
+
+def _value(number: str) -> float:
+    return float(number.replace(",", "."))
+
+
+def _joined_by_case(
+    column: str, sizes: Counter[str], shown: dict[str, str]
+) -> tuple[dict[str, str], list[Note]]:
+    families = defaultdict(list)
+    for key in sorted(sizes, key=lambda key: (-sizes[key], key)):
+        families[folded(key).rstrip(".")].append(key)
+    joined, strays, apart = {key: key for key in sizes}, [], []
+    for usual, *others in families.values():
+        # If two spellings are common then case has a meaning, and a rare third may have one too.
+        if others and all(_is_stray(sizes[other], sizes[usual]) for other in others):
+            joined.update(dict.fromkeys(others, usual))
+            strays += [f"{quoted(shown[other])} as {quoted(shown[usual])}" for other in others]
+        elif others:
+            apart.append(" / ".join(quoted(shown[key]) for key in (usual, *others)))
+    notes = []
+    if strays:
+        message = f"In {column}, read the rare spelling {listing(strays, 3)}."
+        notes.append(Note("joined_labels", [column], message))
+    if apart:
+        message = f"In {column}, kept {listing(apart, 3)} apart, as letter case may matter."
+        notes.append(Note("similar_labels", [column], message))
+    return joined, notes
+
+
+def _is_stray(count: int, usual: int) -> bool:
+    return count <= 0.02 * usual or (count <= 3 and count <= usual / 5) or count == 1 < usual

@@ -1,0 +1,104 @@
+"""A column's kind, and reading its cells as that kind."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.notes import quoted
+from downslope.tables.cells import dates, numbers
+from downslope.tables.cells.missing import cleaned
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "time", "label"]
+
+TRUTH = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "vrai": 1.0, "faux": 0.0}
+_LOOSE_TRUTH = TRUTH | dict.fromkeys(["1", "1.0", "t", "y", "yes"], 1.0)
+_LOOSE_TRUTH |= dict.fromkeys(["0", "0.0", "f", "n", "no"], 0.0)
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one file writes one column. `decimal` and `order` are None until a cell shows them."""
+
+    name: str
+    kind: Kind
+    unit: str = ""
+    decimal: str | None = None
+    order: str | None = None
+    single: bool = False  # Given as float32.
+
+    def values(self, cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+        """The cells as float64, and the places of any that could not be read."""
+        if is_text(cells):
+            return self._from_text(cells.cast(pl.String))
+        if cells.null_count() == len(cells):
+            return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True), None
+        found = kind_of_type(cells)
+        if found != self.kind and {found, self.kind} != {"number", "boolean"}:
+            raise InputError(
+                f"Column {quoted(self.name)} should hold {self.kind}s but holds {found}s, "
+                f"such as {cells.drop_nulls()[0]}. Convert it to {self.kind}s."
+            )
+        if found == "date":
+            return dates.days(cells), None
+        if found == "time":
+            return cells.to_physical() / 3.6e12, None
+        if isinstance(cells.dtype, pl.Duration):
+            return cells.dt.total_seconds(fractional=True), None
+        return cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64), None
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        """Cleaned text to float64, null where it is not of this kind."""
+        if self.kind == "number":
+            return numbers.read_numbers(text, self.decimal or ".", self.unit)
+        if self.kind == "date":
+            return dates.read_dates(text, self.order or "day-first")
+        if self.kind == "time":
+            return dates.read_times(text)
+        lower = text.str.to_lowercase()
+        return lower.replace_strict(_LOOSE_TRUTH, default=None, return_dtype=pl.Float64)
+
+    def _from_text(self, cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+        values = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+        if self.kind == "number" and self.decimal != ",":
+            values = cells.cast(pl.Float64, strict=False)
+        hard = values.is_null() & cells.is_not_null()
+        if not hard.any():
+            return values, None
+        places = hard.arg_true()
+        text = cleaned(cells.gather(places))
+        parsed = self.parse(text)
+        strays = places.filter(parsed.is_null() & text.is_not_null())
+        return values.scatter(places, parsed), strays if len(strays) else None
+
+
+def is_text(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String or isinstance(cells.dtype, pl.Categorical | pl.Enum)
+
+
+def kind_of_type(cells: pl.Series) -> Kind:
+    """The kind that a typed column declares."""
+    dtype = cells.dtype
+    if dtype.is_numeric() or isinstance(dtype, pl.Duration | pl.Null):
+        return "number"
+    if dtype == pl.Boolean:
+        return "boolean"
+    if dtype.is_temporal():
+        return "time" if dtype == pl.Time else "date"
+    if is_text(cells):
+        return "label"
+    raise InputError(
+        f"Column {quoted(cells.name)} holds {dtype.base_type()} values, which are not single "
+        "numbers, dates or labels. Leave it out with --ignore."
+    )
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.String:
+        return cells
+    kind_of_type(cells)
+    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    return (
+        cells.dt.to_string("iso") if isinstance(cells.dtype, pl.Duration) else cells.cast(pl.String)
+    )

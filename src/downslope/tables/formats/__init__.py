@@ -1,0 +1,1 @@
+"""Finding the cells in each kind of file."""

@@ -1,0 +1,152 @@
+"""CSV and other delimited text."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.notes import counted
+from downslope.tables import limits
+from downslope.tables.formats import records, text
+from downslope.tables.formats.layout import LAST_ROWS, TOP_ROWS, Layout, find_layout, footer_length
+from downslope.tables.formats.separator import find_separator
+from downslope.tables.formats.source import Chunk, Request, Source, without_empty_rows
+from downslope.tables.options import Reading
+
+_HIDDEN_POINT = "\x1f"
+
+
+def delimited_source(path: Path, name: str, reading: Reading, expected: Collection[str]) -> Source:
+    pieces = partial(text.utf8_pieces, path, name, reading.encoding)
+    lines = _top_lines(pieces(), name)
+    separator = reading.separator or find_separator(lines)
+    rows, lines_read = records.parsed(lines, separator, name, TOP_ROWS + (reading.skip or 0))
+    layout = find_layout(rows, name, expected, reading.header, reading.skip)
+    above = lines[: lines_read[layout.start]]
+    offset = len("".join(above).encode(errors="surrogateescape"))
+    file = _File(name, separator, layout, pieces, offset, len(above))
+    source = Source(name, layout.columns, lambda: file.chunks(source), separator, layout.unnamed)
+    layout.note_on(source)
+    return source
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    separator: str
+    layout: Layout
+    pieces: Callable[[], Iterator[bytes]]
+    offset: int
+    lines_above: int
+
+    def chunks(self, source: Source) -> Iterator[Chunk]:
+        runs = self._runs()
+        number, run = 0, next(runs, b"")
+        for following in runs:
+            if (
+                len(following) < text.PIECE_BYTES >> 8
+            ):  # A footer must not be left in a run of its own.
+                run += following
+                continue
+            yield partial(self._parse, run, number)
+            number, run = number + 1, following
+        if run := self._without_footer(run, source):
+            yield partial(self._parse, run, number)
+
+    def _runs(self) -> Iterator[bytes]:
+        pieces, top = self.pieces(), b""
+        while len(top) <= self.offset and (piece := next(pieces, None)) is not None:
+            top += piece
+        return records.runs(chain([top[self.offset :]], pieces), self.separator, self.name)
+
+    def _without_footer(self, run: bytes, source: Source) -> bytes:
+        start = records.last_rows_start(run, LAST_ROWS)
+        lines = records.lines_of(run[start:].decode(errors="surrogateescape"))
+        rows, lines_read = records.parsed(lines, self.separator, self.name)
+        kept = len(rows) - footer_length(rows, self.layout, source)
+        while kept and not "".join(rows[kept - 1]).strip():
+            kept -= 1
+        return run[:start] + "".join(lines[: lines_read[kept]]).encode(errors="surrogateescape")
+
+    def _parse(self, run: bytes, number: int, request: Request) -> pl.DataFrame:
+        if request.plain:
+            with suppress(pl.exceptions.PolarsError):  # Some cell is not plain after all.
+                return self._finished(self._typed(run, request), request)
+        try:
+            frame = self._read(run, Request([]))
+        except pl.exceptions.PolarsError as error:
+            self._explain(run, number, error)
+            frame = self._read(run, Request([]), truncate=True)
+        return self._finished(frame, request)
+
+    def _typed(self, run: bytes, request: Request) -> pl.DataFrame:
+        if not (request.decimal_comma and b"." in run):
+            return self._read(run, request)
+        # Polars would read 1.234 as a fraction even among decimal commas, so hide the points.
+        frame = self._read(run.replace(b".", _HIDDEN_POINT.encode()), request)
+        return frame.with_columns(
+            pl.col(pl.String).str.replace_all(_HIDDEN_POINT, ".", literal=True)
+        )
+
+    def _read(self, run: bytes, request: Request, truncate: bool = False) -> pl.DataFrame:
+        columns = self.layout.columns
+        # Polars would take a row that begins "x^" for zlib data, so a blank line goes before it.
+        shield = b"\n" * run.startswith((b"x\x01", b"x^", b"x\xda"))
+        return pl.read_csv(
+            shield + run,
+            has_header=False,
+            separator=self.separator,
+            schema={column: request.plain.get(column, pl.String) for column in columns},
+            decimal_comma=request.decimal_comma,
+            truncate_ragged_lines=truncate,
+            missing_columns="insert",
+            extra_columns="ignore" if truncate else "raise",
+        )[len(shield) :]
+
+    def _finished(self, frame: pl.DataFrame, request: Request) -> pl.DataFrame:
+        if len(frame.columns) > 1:  # With one column, a blank line is a gap.
+            frame = without_empty_rows(frame)
+        return frame[request.columns]
+
+    def _explain(self, run: bytes, number: int, error: Exception) -> None:
+        """Raise with the cause, unless the only fault is empty cells past the last column."""
+        try:
+            lines = records.lines_of(run.decode())
+        except UnicodeError:
+            raise text.undecodable(self.name) from error
+        width = len(self.layout.columns)
+        for row, above in zip(*records.parsed(lines, self.separator, self.name), strict=False):
+            if "".join(row[width:]).strip():
+                earlier = sum(part.count(b"\n") for part in islice(self._runs(), number))
+                raise InputError(
+                    f"Line {self.lines_above + earlier + above + 1} of {self.name} has "
+                    f"{len(row)} cells, but the table has {counted(width, 'column')}. Put quotes "
+                    f"around cells that hold {self.separator!r}, or pass --separator or --skip."
+                ) from error
+
+
+def _top_lines(pieces: Iterator[bytes], name: str) -> list[str]:
+    top = next(pieces, b"")
+    size = 1 << 17
+    while True:
+        lines = records.lines_of(top[:size].decode(errors="surrogateescape"))
+        if len(top) <= size:
+            if (piece := next(pieces, None)) is None:
+                break
+            top += piece
+        elif len(lines) > (TOP_ROWS if size < 1 << 21 else 5):
+            lines.pop()
+            break
+        elif size > limits.ROW_BYTES:
+            raise records.too_long(name)
+        else:
+            size *= 4
+    if len(re.findall("[\0-\x08\udc80-\udcff]", top[:2000].decode(errors="surrogateescape"))) > 300:
+        raise text.undecodable(name)
+    return lines

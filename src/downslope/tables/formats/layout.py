@@ -1,0 +1,240 @@
+"""Finding the table among titles, units and footers, from the first and last rows of cells."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import mode
+from typing import TypeAlias
+
+from downslope.errors import InputError
+from downslope.notes import counted, quoted
+from downslope.tables import limits
+from downslope.tables.cells.missing import is_missing
+from downslope.tables.formats.source import Source
+from downslope.tables.names import distinct_names, folded
+
+Row: TypeAlias = Sequence[str]
+
+TOP_ROWS = 400
+LAST_ROWS = 30
+_NUMERIC = re.compile(r"[-+−(]?\s*[A-Z]{0,3}[$€£¥₹]?\s*[-+]?[.,]?\d.*", re.DOTALL)
+_PLAIN = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[].*[)\]]|.*[°%$€£¥/²³µ].*|[^\W\d]{1,4}\.?[23]?|\w+s|sq\.? ?\w+|[-–—1]")
+_REMARK = re.compile(r"[#*`©(]|.*:|.*\brows?\b|(\S+\s+){3}", re.DOTALL)
+TOTAL = re.compile(
+    r"(?i)(grand |sub-? ?|overall )?(totals?|totaa?le?|sums?|summe|somme|gesamt\w*|average|mean"
+    r"|итого|合计|合計)\b[ :.]*(\(.*\))?|.+ total"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: list[str]
+    unnamed: frozenset[str]
+    numeric: frozenset[int]
+    start: int  # The first row of data.
+    passed_over: Sequence[Row]
+
+    def note_on(self, source: Source) -> None:
+        if self.passed_over:
+            source.note(
+                "layout",
+                f"Skipped {counted(len(self.passed_over), 'line')} above the data in "
+                f"{source.name}, starting {_shown(self.passed_over[0])}.",
+            )
+
+
+def find_layout(
+    rows: Sequence[Row], name: str, expected: Collection[str], header: bool | None, skip: int | None
+) -> Layout:
+    """`expected` holds names that the user gave, which are the best sign of the header row."""
+    if (widest := max(map(len, rows), default=0)) > limits.COLUMNS:
+        raise InputError(
+            f"{name} has {widest:,} columns; the limit is {limits.COLUMNS:,}. "
+            "Check that each line is one row, or keep fewer columns."
+        )
+    cells = [[cell.strip() for cell in row] for row in rows]
+    filled = [at for at, row in enumerate(cells) if any(row) and at >= (skip or 0)]
+    if not filled:
+        raise InputError(f"{name} is empty. Check that it was saved or exported whole.")
+    top = _Top(cells, filled, {folded(column) for column in expected})
+    first = filled[0] if skip is not None else top.first_row()
+    has_header = top.is_header(first) if header is None else header
+    start = first + has_header
+    below = [at for at in filled if at >= start]
+    while has_header and len(below) > 1 and top.is_units(below[0]):
+        start = below.pop(0) + 1
+    names = top.header_cells(first, below) if has_header else [""] * top.width
+    columns = distinct_names(names)
+    unnamed = frozenset(columns[at] for at, cell in enumerate(names) if has_header and not cell)
+    skipped = [cells[at] for at in filled if at < start and not (has_header and at == first)]
+    remarks = [row for row in skipped if not row[0].lower().startswith(("sep=", "```"))]
+    return Layout(columns, unnamed, top.numeric, start, remarks)
+
+
+def footer_length(rows: Sequence[Row], layout: Layout, source: Source) -> int:
+    """How many of a file's last rows are remarks or totals. They are noted on `source`."""
+    cells = [[cell.strip() for cell in row] for row in rows]
+    end, footer = len(cells), []
+    for at in reversed(range(len(cells))):
+        if not any(cells[at]):
+            continue
+        if not (_is_remark(cells, at, layout) or _is_total(cells, at, layout)):
+            break
+        end = at
+        footer += [] if cells[at][0].startswith("```") else [cells[at]]
+    if footer:
+        source.note(
+            "layout",
+            f"Skipped {counted(len(footer), 'line')} of totals or remarks at the end of "
+            f"{source.name}, starting {_shown(footer[-1])}.",
+        )
+    return len(cells) - end
+
+
+class _Top:
+    """Judgements on the first rows of a file, made against the look of the rows further down."""
+
+    def __init__(self, cells: list[list[str]], filled: list[int], expected: set[str]) -> None:
+        self.cells, self.filled, self.expected = cells, filled, expected
+        lower = [cells[at] for at in filled[len(filled) // 2 :]]
+        body = [row for row in lower if sum(map(bool, row)) > 1] or lower
+        body = body[: max(200_000 // len(body[0]), 5)]
+        self.width = mode(sorted(map(len, body), reverse=True))
+        columns = [
+            [row[at] for row in body if at < len(row) and row[at]] for at in range(self.width)
+        ]
+        self.used = [at for at, column in enumerate(columns) if column]
+        self.numeric = frozenset(at for at in self.used if _mostly_numbers(columns[at]))
+
+    def first_row(self) -> int:
+        """The header, or the first row of data where there is none."""
+        full = [at for at in self.filled if self._is_full(at)] or self.filled
+        named = [at for at in full if self._matches(at)]
+        if named:
+            most = max(map(self._matches, named))
+            best = [at for at in named if self._matches(at) == most]
+            # In a narrow table, a line such as "Target, price" can come before the real header.
+            data = next((at for at in full if at > best[0] and self._is_data(at)), None)
+            return best[0] if data is None else max(at for at in best if at < data)
+        for at, after in pairwise(full[:30]):  # Details such as "Year, 2024", then a blank line.
+            apart = not any(self.cells[after - 1]) and self.cells[after] != self.cells[full[0]]
+            if apart and self._words(after) == len(self.numeric) > 0 and at < len(self.cells) / 2:
+                full = full[full.index(after) :]
+                break
+        data = next((at for at in full if self._is_data(at)), full[0])
+        above = [at for at in full if at < data and not self.is_units(at)]
+        return max(above or full[:1], key=lambda at: (len(set(self.cells[at]) - {""}), at))
+
+    def is_header(self, at: int) -> bool:
+        if self._matches(at) or not self.numeric or self._words(at):
+            return True
+        row = self._padded(at)
+        numbers = [row[column] for column in sorted(self.numeric)]
+        if not any(numbers) or not all(map(_PLAIN.fullmatch, filter(None, numbers))):
+            return not self._is_data(at)
+        # Columns named by years, or numbered from 0 as pandas writes them.
+        counting = len(numbers) > 2 and numbers == [str(n) for n in range(len(numbers))]
+        years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
+        return counting or (years and len(numbers) > 1 and numbers == sorted(set(numbers)))
+
+    def is_units(self, at: int) -> bool:
+        row = self._padded(at)
+        if not self._words(at) or any(_numeric(row[c]) and row[c] != "1" for c in self.numeric):
+            return False
+        if self._words(at) > 1 and at > self.filled[0] and not self._matches(at):
+            return any(self._is_full(above) and self._words(above) for above in range(at))
+        return at > self.filled[0] and all(_UNIT.fullmatch(cell) for cell in row if cell)
+
+    def header_cells(self, at: int, below: list[int]) -> list[str]:
+        names, rows = list(self.cells[at]), [self.cells[row] for row in below]
+        names[0] = re.sub(r"^#\s+", "", names[0])  # As numpy.savetxt writes a header.
+        longer = len(names) == self.width - 1 and self.width - 1 in self.used
+        if longer and [row[0] for row in rows[:9]] == [str(n + 1) for n in range(len(rows[:9]))]:
+            return ["", *names]  # R leaves its row numbers without a name.
+        if len(names) < self.width and max(self.used) < len(names):
+            names += [""] * (self.width - len(names))
+        return names
+
+    def _padded(self, at: int) -> list[str]:
+        return self.cells[at] + [""] * (self.width - len(self.cells[at]))
+
+    def _is_full(self, at: int) -> bool:
+        row = self._padded(at)
+        count = sum(bool(row[column]) for column in self.used)
+        if row[0].startswith(("#", "```")) and len(self.cells[at]) != self.width:
+            return False
+        return (
+            count > len(self.used) / 2
+            or self._is_data(at)
+            or self._matches(at) > 1
+            or (count == len(self.used) - 1 > 0 and not row[0])
+        )
+
+    def _matches(self, at: int) -> int:
+        row = self.cells[at]
+        if not self.expected or (self._is_data(at) and at > self.filled[0]):
+            return 0
+        return len(self.expected.intersection(map(folded, [*row, row[0].lstrip("# ")])))
+
+    def _words(self, at: int) -> int:
+        row = self._padded(at)
+        return sum(not _numeric(row[c]) and not is_missing(row[c]) for c in self.numeric)
+
+    def _is_data(self, at: int) -> bool:
+        row = self._padded(at)
+        numbers = sum(_numeric(row[column]) for column in self.numeric)
+        return (
+            numbers > self._words(at)
+            and len(self.cells[at]) >= self.width - 1
+            and (
+                sum(map(bool, row)) > 1
+                or len(self.used) == 1
+                or bool(_PLAIN.fullmatch("".join(row)))
+            )
+        )
+
+
+def _numeric(cell: str) -> bool:
+    """Numbers, dates and amounts, but not "1st floor area"."""
+    return bool(_NUMERIC.fullmatch(cell)) and len(re.findall(r"[^\W\d]", cell)) <= 4
+
+
+def _mostly_numbers(column: list[str]) -> bool:
+    present = [cell for cell in column[:25] if not is_missing(cell)]
+    return sum(map(_numeric, present)) > len(present) / 2
+
+
+def _is_remark(cells: list[list[str]], at: int, layout: Layout) -> bool:
+    row = cells[at]
+    places = [place for place, cell in enumerate(row) if cell]
+    if not _REMARK.match(row[places[0]]) or is_missing(row[places[0]]):
+        # Any lone word is a remark where a number should be, or after a blank line.
+        odd = places[0] in layout.numeric or (at > 0 and not any(cells[at - 1]))
+        lone = len(places) == 1 < len(layout.columns) and not is_missing(row[places[0]])
+        return lone and odd and not _numeric(row[places[0]])
+    if _numeric(row[places[0]]) and "row" not in row[places[0]]:
+        return False
+    if len(layout.columns) == 1:
+        return bool(layout.numeric) or row[0].startswith("```")
+    prose = bool(layout.numeric) and not any(
+        _numeric(row[p]) for p in places if p in layout.numeric
+    )
+    short = len(row) != len(layout.columns) or len(places) == 1
+    return places[0] == 0 and short and (prose or len(places) == 1 or ":" in row[0])
+
+
+def _is_total(cells: list[list[str]], at: int, layout: Layout) -> bool:
+    row = cells[at]
+    place, word = next((place, cell) for place, cell in enumerate(row) if cell)
+    if not TOTAL.fullmatch(word) or any(above[place : place + 1] == [word] for above in cells[:at]):
+        return False
+    others = [cell for p, cell in enumerate(row) if p != place and p not in layout.numeric]
+    return all(is_missing(cell) or TOTAL.fullmatch(cell) for cell in others) and bool(
+        layout.numeric
+    )
+
+
+def _shown(row: Row) -> str:
+    return quoted(", ".join(filter(None, row)))

@@ -1,0 +1,49 @@
+"""What every format gives the rest of the package: names, and cells in chunks."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import polars as pl
+
+from downslope.notes import Note
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns wanted from a chunk, and those that may be parsed straight to numbers."""
+
+    columns: list[str]
+    plain: Mapping[str, type[pl.DataType]] = field(default_factory=dict)
+    decimal_comma: bool = False
+
+
+# Calling a chunk does the parsing, so that chunks can be parsed side by side.
+Chunk: TypeAlias = Callable[[Request], pl.DataFrame]
+
+
+@dataclass
+class Source:
+    """One file or frame. `chunks` starts from the top each time that it is called."""
+
+    name: str
+    columns: list[str]
+    chunks: Callable[[], Iterator[Chunk]]
+    separator: str | None = None  # Only for delimited text.
+    unnamed: frozenset[str] = frozenset()
+    notes: dict[str, Note] = field(default_factory=dict)  # By message: chunks may be read twice.
+
+    def note(self, code: str, message: str) -> None:
+        self.notes[message] = Note(code, [], message)
+
+
+def without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    empty = None
+    for column in sorted(frame.get_columns(), key=lambda column: column.dtype == pl.String):
+        blank = column.is_null()
+        if column.dtype == pl.String:
+            blank = (column.str.strip_chars() == "").fill_null(True)
+        empty = blank if empty is None else empty & blank
+        if not empty.any():
+            return frame
+    return frame if empty is None else frame.filter(~empty)

@@ -1,0 +1,81 @@
+"""Bytes to UTF-8, a piece at a time."""
+
+import codecs
+import gzip
+import sys
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from importlib import import_module
+from itertools import chain, repeat, takewhile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from downslope.errors import InputError
+
+PIECE_BYTES = 16 << 20
+_FIRST_BYTES = 2 << 20
+_GUESSES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+
+
+def utf8_pieces(path: Path, name: str, encoding: str | None) -> Iterator[bytes]:
+    """The file's text. The encoding is guessed at the first piece that is not plain ASCII."""
+    decoder = None
+    for piece in unpacked_pieces(path, name, PIECE_BYTES):
+        if encoding is None and not (piece.isascii() and b"\0" not in piece[:2]):
+            encoding = _guess(piece)
+        if encoding is None or codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+            yield piece.removeprefix(codecs.BOM_UTF8)
+            continue
+        decoder = decoder or codecs.getincrementaldecoder(encoding)()
+        try:
+            yield decoder.decode(piece).encode().removeprefix(codecs.BOM_UTF8)
+        except UnicodeError as error:
+            raise undecodable(name) from error
+
+
+def undecodable(name: str) -> InputError:
+    return InputError(
+        f"{name} is not text in UTF-8, UTF-16 or Windows-1252. "
+        "If it is text, give its encoding with --encoding."
+    )
+
+
+def unpacked_pieces(path: Path, name: str, size: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        stream: Any = file
+        damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
+        if file.peek().startswith(_GZIP):
+            stream = gzip.open(file)  # noqa: SIM115
+        elif file.peek().startswith(_ZSTD):
+            zstd = import_module(
+                "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+            )
+            stream, damage = zstd.open(file), (*damage, zstd.ZstdError)
+        read = partial(_whole_lines, file) if stream is file else stream.read
+        # The first piece is small, since it is also read on its own to survey the table.
+        sizes = chain([min(size, _FIRST_BYTES)], repeat(size))
+        try:
+            yield from takewhile(bool, map(read, sizes))
+        except damage as error:
+            raise InputError(f"Cannot read {name}: {error}. Copy or export it again.") from error
+
+
+def _whole_lines(file: IO[bytes], size: int) -> bytes:
+    """Ending where a line does spares the copying that a leftover part of one would cause."""
+    start = file.tell()
+    file.seek(start + size)
+    extra = len(file.readline(size))
+    file.seek(start)
+    return file.read(size + extra)
+
+
+def _guess(piece: bytes) -> str:
+    import chardet
+
+    start = max(int(np.argmax(np.frombuffer(piece, np.uint8) > 127)) - 1000, 0) // 2 * 2
+    sample = piece[start : start + 50_000]
+    return chardet.detect(sample, include_encodings=_GUESSES)["encoding"] or "utf-8"

@@ -1,0 +1,11 @@
+"""Sizes past which input is refused before it can exhaust memory."""
+
+COLUMNS = 100_000
+CELL_CHARACTERS = 10_000_000
+ROW_BYTES = 64 << 20
+WORKBOOK_BYTES = 1 << 30  # Unpacked.
+WORKBOOK_CELLS = 50_000_000
+LEVELS = 5_000
+TERMS = 5_000  # Unless the table has fewer rows than this.
+WIDE_CELLS = 100_000_000  # Rows times terms, where there are more terms than rows.
+DEGREE = 20

@@ -1,0 +1,190 @@
+"""Parsing a table once, keeping its blocks, and checking the survey against every row."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Floats, Indices
+from downslope.data.dataset import Data
+from downslope.data.store import Store
+from downslope.errors import InputError
+from downslope.notes import Note, quoted, rows_named
+from downslope.tables import limits
+from downslope.tables.cells.labels import find_levels
+from downslope.tables.columns import Column, Kind
+from downslope.tables.kinds import FEW_WORDS, LEADING_ZERO, STRAY_SHARE, guess_kind
+from downslope.tables.sources import Sources
+from downslope.tables.survey import Survey, no_rows, survey
+from downslope.tables.table import Cells, Table
+from downslope.tables.totals import without_totals
+from downslope.tables.typed import Typed, map_typed
+
+_EXAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """What is remembered of one chunk."""
+
+    rows: int
+    numbers: Callable[[], Floats]
+    spellings: Callable[[], Indices]
+    counts: list[Indices]
+    sums: Floats
+    strays: dict[str, tuple[Indices, pl.Series]]
+    padded: dict[str, pl.Series]
+
+
+def load_table(
+    sources: Sources,
+    names: Sequence[str],
+    kinds: Mapping[str, Kind],
+    optional: Collection[str] = (),
+    unlimited: Collection[str] = (),
+) -> Table:
+    """Read `names`. The `optional` may be set aside; the `unlimited` have no cap on levels."""
+    first = survey(sources, names, kinds, optional)
+    reader = _Reader(first, unlimited)
+    # A sorted file can begin unlike the rest of itself. Then, and only then, it is parsed twice.
+    if surprises := {
+        name: cells for name, cells in reader.surprises().items() if name not in kinds
+    }:
+        second = survey(sources, names, kinds, optional, surprises)
+        if [(c.name, c.kind) for c in second.columns] != [(c.name, c.kind) for c in first.columns]:
+            reader = _Reader(second, unlimited)
+    table = reader.table(sources)
+    return without_totals(table, reader.sums) if sources.paths else table
+
+
+class _Reader:
+    def __init__(self, found: Survey, unlimited: Collection[str]) -> None:
+        self.survey, self.store = found, Store()
+        self.labelled = [column.name for column in found.columns if column.kind == "label"]
+        self.measured = [column for column in found.columns if column.kind != "label"]
+        # Polars forgets a set of categories once no series uses it, so one is kept for each.
+        self.dictionaries = [
+            pl.Series(dtype=pl.Categorical(pl.Categories.random())) for _ in self.labelled
+        ]
+        self.chunks: list[_Kept] = []
+        self.crowded: str | None = None
+        for chunk in map_typed(found.files, self._keep):
+            self.chunks.append(chunk)
+            for name, counts in zip(self.labelled, chunk.counts, strict=True):
+                # Spellings may yet be joined, so there is some slack before stopping early.
+                if name not in unlimited and len(counts) > 4 * limits.LEVELS:
+                    self.crowded = name
+            if self.crowded:
+                break
+        self.rows = sum(chunk.rows for chunk in self.chunks)
+        self.sums = sum((chunk.sums for chunk in self.chunks), np.zeros(len(self.measured)))
+
+    def surprises(self) -> dict[str, pl.Series]:
+        """Cells from further down that speak against the kind that the first rows suggested."""
+        found = {}
+        for column in self.measured:
+            rows, cells = self._strays(column.name)
+            padded = [c.padded[column.name] for c in self.chunks if column.name in c.padded]
+            if padded or (len(rows) > STRAY_SHARE * self.rows and cells.n_unique() > FEW_WORDS):
+                found[column.name] = pl.concat([cells, *padded])
+        for at, name in enumerate(self.labelled if self.rows > _EXAMPLES else ()):
+            spellings = self._spellings(at).drop_nulls()
+            if len(spellings) > 50 and guess_kind(spellings.alias(name)) not in ("label", None):
+                found[name] = spellings
+        return found
+
+    def table(self, sources: Sources) -> Table:
+        if not self.rows:
+            raise no_rows(sources)
+        if self.crowded:
+            raise too_many_levels(self.crowded)
+        levels, notes = {}, [*sources.notes, *self.survey.notes]
+        for at, name in enumerate(self.labelled):
+            spellings = self._spellings(at).to_list()
+            counts = np.zeros(len(spellings), np.int64)
+            for chunk in self.chunks:
+                counts[: len(chunk.counts[at])] += chunk.counts[at]
+            levels[name], remarks = find_levels(name, spellings, counts)
+            notes += remarks
+        notes += filter(None, map(self._stray_note, self.measured))
+        loaders = [
+            partial(_cells, start, chunk)
+            for start, chunk in zip(self._starts(), self.chunks, strict=True)
+            if chunk.rows
+        ]
+        columns = {column.name: column for column in self.survey.columns}
+        return Table(columns, levels, Data(loaders), self.rows, notes)
+
+    def _keep(self, typed: Typed) -> _Kept:
+        spellings = np.empty((len(self.labelled), len(typed.frame)), np.int32)
+        for row, cells, dictionary in zip(spellings, typed.labels, self.dictionaries, strict=True):
+            row[:] = (cells.cast(dictionary.dtype).to_physical() + 1).fill_null(0).to_numpy()
+        strays = {
+            name: (rows, typed.frame[name].gather(rows[:_EXAMPLES]).cast(pl.String))
+            for name, rows in typed.strays.items()
+        }
+        padded = {}
+        for column in self.measured:
+            cells = typed.frame[column.name]
+            as_text = column.kind == "number" and cells.dtype == pl.String
+            if as_text and len(zeros := cells.filter(cells.str.contains(LEADING_ZERO))):
+                padded[column.name] = zeros.head(_EXAMPLES)
+        with np.errstate(all="ignore"):
+            sums = typed.numbers.sum(axis=1)
+            sums[np.isnan(sums)] = np.nansum(typed.numbers[np.isnan(sums)], axis=1)
+        return _Kept(
+            len(typed.frame),
+            self.store.keep(typed.numbers),
+            self.store.keep(spellings),
+            [np.bincount(row) for row in spellings],
+            sums,
+            strays,
+            padded,
+        )
+
+    def _spellings(self, at: int) -> pl.Series:
+        dtype = self.dictionaries[at].dtype
+        assert isinstance(dtype, pl.Categorical)
+        return pl.concat([pl.Series([None], dtype=pl.String), dtype.categories.to_series()])
+
+    def _starts(self) -> list[int]:
+        return np.cumsum([0, *(chunk.rows for chunk in self.chunks)])[:-1].tolist()
+
+    def _strays(self, name: str) -> tuple[Indices, pl.Series]:
+        rows, cells = [np.empty(0, np.int64)], [pl.Series(name, dtype=pl.String)]
+        if any(name in chunk.strays for chunk in self.chunks):
+            for start, chunk in zip(self._starts(), self.chunks, strict=True):
+                if name in chunk.strays:
+                    rows.append(start + chunk.strays[name][0])
+                    cells.append(chunk.strays[name][1])
+        return np.concatenate(rows), pl.concat(cells) if len(cells) > 1 else cells[0]
+
+    def _stray_note(self, column: Column) -> Note | None:
+        rows, cells = self._strays(column.name)
+        if not len(rows):
+            return None
+        where = rows_named(rows[:3], len(rows))
+        if column.kind == "date" and len(rows) > STRAY_SHARE * self.rows:
+            other = "month-first" if column.order == "day-first" else "day-first"
+            if column.order and replace(column, order=other).parse(cells).is_not_null().any():
+                raise InputError(
+                    f"Column {quoted(column.name)} starts with {column.order} dates, but {where} "
+                    f"cannot be read so ({quoted(cells[0])}). Make the dates alike."
+                )
+        message = (
+            f"In {column.name}, {quoted(cells[0])} is no {column.kind}: read as a gap in {where}."
+        )
+        return Note("unreadable_cells", [column.name], message)
+
+
+def too_many_levels(name: str) -> InputError:
+    return InputError(
+        f"Column {quoted(name)} has more than {limits.LEVELS:,} different labels, the limit. "
+        "Leave it out with --ignore, or pass --numeric if it holds numbers."
+    )
+
+
+def _cells(start: int, chunk: _Kept) -> Cells:
+    return Cells(start, chunk.numbers(), chunk.spellings())

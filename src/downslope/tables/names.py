@@ -1,0 +1,90 @@
+"""Column names: making them distinct, and finding the one that a user means."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from downslope.errors import InputError
+from downslope.notes import listing, quoted
+
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|[pus]id|[ug]uid|key|index|idx|order|serial|row|rowid|rownames?|rownum|no|nr|number)"
+    r"|(user|customer|patient|subject|order|record|sample|person|item|case|product)id"
+    r"|id .*|unnamed \d+|index level \d+|#"
+)
+
+
+def tidied(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
+
+
+def folded(text: str) -> str:
+    """Without letter case, width or spacing either."""
+    return " ".join(unicodedata.normalize("NFKC", tidied(text)).casefold().split())
+
+
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """Blank names become column_N, and a repeated name becomes name_1, name_2 and so on."""
+    names = [
+        re.sub(r"\s*[\r\n]\s*", " ", tidied(name)) or positional(place)
+        for place, name in enumerate(header)
+    ]
+    counts, seen, taken = Counter(names), Counter[str](), set(names)
+    for place, name in enumerate(names):
+        while counts[name] > 1 and names[place] in taken:
+            seen[name] += 1
+            names[place] = f"{name}_{seen[name]}"
+        taken.add(names[place])
+    return names
+
+
+def positional(place: int) -> str:
+    return f"column_{place + 1}"
+
+
+def named_like_identifier(name: str) -> bool:
+    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+    return bool(_IDENTIFIER.fullmatch(words or name))
+
+
+class Names:
+    """Looks columns up by exact name, then in any letter case."""
+
+    def __init__(self, names: Sequence[str], where: str) -> None:
+        self.names, self.where = names, where
+        self._exact = set(names)
+        self._folded: dict[str, list[str]] = {}
+        for name in names:
+            self._folded.setdefault(folded(name), []).append(name)
+
+    def get(self, wanted: str) -> str | None:
+        if tidied(wanted) in self._exact:
+            return tidied(wanted)
+        matches = self._folded.get(folded(wanted), [])
+        if len(matches) > 1:
+            raise InputError(
+                f"{quoted(wanted)} could be {listing(matches, joint='or')} in {self.where}. "
+                "Spell it exactly."
+            )
+        return matches[0] if matches else None
+
+    def find(self, wanted: str) -> str:
+        if (name := self.get(wanted)) is not None:
+            return name
+        raise InputError(f"{self.where} has no column {quoted(wanted)}. {self._hint(wanted)}")
+
+    def _hint(self, wanted: str) -> str:
+        if self.get(f"{wanted}_1") and self.get(f"{wanted}_2"):
+            return f"If that name is repeated, its columns are {wanted}_1, {wanted}_2 and so on."
+        if list(self.names) == list(map(positional, range(len(self.names)))):
+            return (
+                f"No header was found, so its columns are {listing(self.names)}. "
+                "If it has one, pass --header, with --skip N for any lines above it."
+            )
+        if close := difflib.get_close_matches(folded(wanted), self._folded, cutoff=0.7):
+            return f"Did you mean {listing((self._folded[c][0] for c in close), joint='or')}?"
+        return f"Its columns are {listing(map(quoted, self.names), 12)}."

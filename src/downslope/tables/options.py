@@ -1,0 +1,45 @@
+"""The options that settle an ambiguous file. An ordinary file needs none of them."""
+
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from downslope.errors import InputError, one_of
+
+
+class ReadingOptions(TypedDict, total=False):
+    """The keywords that every function which reads a table accepts."""
+
+    sheet: str | int | None
+    separator: str | None
+    encoding: str | None
+    header: bool | None
+    skip: int | None
+    decimal: Literal[".", ","] | None
+    dates: Literal["day-first", "month-first"] | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    sheet: str | int | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        one_of("decimal", self.decimal, [".", ",", None])
+        one_of("dates", self.dates, ["day-first", "month-first", None])
+        spelled = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+        object.__setattr__(self, "separator", spelled)
+        if spelled is not None and (len(spelled.encode()) != 1 or spelled in '"\r\n'):
+            raise InputError(f"--separator must be one character, tab or space, not {spelled!r}.")
+        if self.skip is not None and self.skip < 0:
+            raise InputError(f"--skip must be zero or more, not {self.skip}.")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"--encoding {self.encoding} is not known. Try a name such as cp1251 or shift_jis."
+            ) from None

@@ -1,0 +1,155 @@
+"""Writing rows as CSV, Parquet or a workbook, with users' text kept as text."""
+
+import errno
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.files import PathLike, written
+from downslope.tables.columns import is_text
+
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_575, 16_384, 32_767
+_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
+# A signed amount or a lone dash starts as a formula does, but there is nothing in it to run.
+_HARMLESS = r"^\s*[-+]*[\d\s.,'%\p{Sc}]*(?:[eE][-+]?\d+)?$"
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+def write_table(frames: Iterable[pl.DataFrame], path: PathLike, inputs: Iterable[PathLike]) -> None:
+    """The path's ending chooses the format."""
+    writer = writer_for(path)
+    with written(path, inputs) as draft:
+        try:
+            writer(frames, draft)
+        except pl.exceptions.ComputeError as error:  # How Polars reports a full disk.
+            raise OSError(errno.EIO, str(error)) from error
+
+
+def writer_for(path: PathLike) -> Callable[[Iterable[pl.DataFrame], Path], None]:
+    ending = Path(path).suffix.lower()
+    if ending not in _WRITERS:
+        raise InputError(
+            f"Cannot write {path}: the name must end in .csv, .tsv, .parquet or .xlsx."
+        )
+    return _WRITERS[ending]
+
+
+def write_csv(
+    frames: Iterable[pl.DataFrame], stream: IO[bytes], separator: str = ",", terminal: bool = False
+) -> None:
+    for number, frame in enumerate(frames):
+        if not number:
+            names = _inert(pl.Series(frame.columns), terminal)
+            header = pl.DataFrame([names.to_list()], orient="row")
+            stream.write(header.write_csv(include_header=False, separator=separator).encode())
+        safe = pl.DataFrame([_inert(_flat(column), terminal) for column in frame])
+        safe.write_csv(stream, include_header=False, separator=separator)
+
+
+def _inert(cells: pl.Series, terminal: bool) -> pl.Series:
+    if not is_text(cells):
+        return cells
+    cells = cells.cast(pl.String)
+    risky = cells.str.contains(_FORMULA)
+    if risky.any():
+        risky &= ~cells.str.contains(_HARMLESS)
+    if risky.any():
+        cells = ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name)
+    return cells.str.replace_all(_CONTROLS, "\ufffd") if terminal else cells
+
+
+def _flat(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        return pl.Series(
+            cells.name, [None if c is None else str(c) for c in cells.to_list()], pl.String
+        )
+    return cells
+
+
+def _delimited(separator: str) -> Callable[[Iterable[pl.DataFrame], Path], None]:
+    def write(frames: Iterable[pl.DataFrame], path: Path) -> None:
+        with path.open("wb") as file:
+            write_csv(frames, file, separator)
+
+    return write
+
+
+def _parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    """Text columns that prove to hold only plain numbers are written as numbers."""
+    with tempfile.TemporaryDirectory(prefix="downslope-") as folder:
+        parts, types = [], dict[str, list[type[pl.DataType]]]()
+        for number, frame in enumerate(frames):
+            frame.write_ipc(part := Path(folder, f"{number}.arrow"), compression="lz4")
+            parts.append(pl.scan_ipc(part))
+            for cells in frame.select(pl.col(pl.String)):
+                if cells.null_count() < len(cells):
+                    possible = types.get(cells.name, [pl.Int64, pl.Float64])
+                    types[cells.name] = [t for t in possible if _are_numbers(cells, t).all()]
+        whole = pl.concat(parts, how="vertical_relaxed")
+        whole.cast({name: t[0] for name, t in types.items() if t}).sink_parquet(path)
+
+
+def _are_numbers(cells: pl.Series, kind: type[pl.DataType]) -> pl.Series:
+    """Which cells lose nothing as numbers: no leading zeros, and no more digits than fit."""
+    whole = r"-?(0|[1-9]\d{0,14})"
+    fraction = r"(\.\d+)?([eE][-+]?\d\d?)?" if kind is pl.Float64 else ""
+    return cells.str.contains(f"^{whole}{fraction}$".replace(r"\d", "[0-9]"))
+
+
+def _workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    import xlsxwriter
+
+    options = dict.fromkeys(["constant_memory", "nan_inf_to_errors", "remove_timezone"], True)
+    options |= dict.fromkeys(["strings_to_formulas", "strings_to_urls"], False)
+    with tempfile.TemporaryDirectory(prefix="downslope-") as folder:
+        settings = {"tmpdir": folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+        book = xlsxwriter.Workbook(path, options | settings)
+        sheet = book.add_worksheet()
+        # Left to itself, XlsxWriter takes text such as {=A1} for an array formula.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        try:
+            for number, row in enumerate(_sheet_rows(frames)):
+                sheet.write_row(number, 0, row)
+        finally:
+            try:
+                book.close()
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from error
+
+
+def _sheet_rows(frames: Iterable[pl.DataFrame]) -> Iterator[tuple[object, ...]]:
+    rows = 0
+    for number, frame in enumerate(frames):
+        rows += len(frame)
+        lengths = frame.select(pl.col(pl.String).str.len_chars().max()).rows()
+        longest = max(filter(None, lengths[0] if lengths else ()), default=0)
+        if rows > _SHEET_ROWS or frame.width > _SHEET_COLUMNS or longest > _SHEET_CHARACTERS:
+            raise InputError(
+                f"A sheet holds {_SHEET_ROWS:,} rows, {_SHEET_COLUMNS:,} columns and "
+                f"{_SHEET_CHARACTERS:,} characters in a cell. Write .csv or .parquet instead."
+            )
+        if not number:
+            yield tuple(frame.columns)
+        yield from zip(*map(_sheet_cells, frame), strict=True)
+
+
+def _sheet_cells(cells: pl.Series) -> list[object]:
+    cells = _flat(cells).fill_nan(None) if cells.dtype.is_float() else _flat(cells)
+    if cells.dtype.is_integer() and (cells.cast(pl.Float64).abs() >= 1e15).any():
+        cells = cells.cast(pl.String)  # A sheet keeps only 15 digits.
+    if cells.dtype != pl.String:
+        return cells.to_list()
+    pairs = zip(cells, _are_numbers(cells, pl.Float64), strict=True)
+    return [float(cell) if numeric else cell or None for cell, numeric in pairs]
+
+
+_WRITERS = {
+    ".csv": _delimited(","),
+    ".tsv": _delimited("\t"),
+    ".parquet": _parquet,
+    ".xlsx": _workbook,
+}

@@ -1,0 +1,110 @@
+"""Which rows of a table are fitted, and those rows as blocks that still have their gaps."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices, Mask
+from downslope.data.block import Block
+from downslope.errors import InputError
+from downslope.notes import figure, quoted
+from downslope.tables.table import Cells, Table
+
+
+class BadCell(Exception):  # noqa: N818
+    """A value that cannot be used, raised where its block's place in the table is not known."""
+
+    def __init__(self, column: str, row: int, value: float, advice: str) -> None:
+        self.column, self.row, self.value, self.advice = column, row, value, advice
+
+    def at(self, row: int) -> InputError:
+        return InputError(
+            f"Column {quoted(self.column)} has {figure(self.value)} in row {row + 1}. {self.advice}"
+        )
+
+
+def require(column: str, values: Floats, bad: Mask, advice: str) -> None:
+    if bad.any():
+        row = int(bad.argmax())
+        raise BadCell(column, row, float(values[row]), advice)
+
+
+def require_finite(column: str, values: Floats) -> None:
+    advice = "Infinite and astronomically large values cannot be fitted: correct or blank the cell."
+    require(column, values, np.abs(values) > 1e150, advice)
+
+
+def require_weights(column: str, values: Floats, whole: bool) -> None:
+    require_finite(column, values)
+    require(column, values, values < 0, "Weights and counts must be zero or more.")
+    if whole:
+        advice = "Counts must be whole numbers; for other weights use --weights."
+        require(column, values, values % 1 > 0, advice)
+
+
+@dataclass(frozen=True)
+class Selection:
+    table: Table
+    numbers: list[str]
+    categories: list[str]
+    targets: list[str]
+    weights: str | None = None
+    counts: str | None = None
+    groups: str | None = None
+    complete: list[str] = field(default_factory=list)  # Inputs that a row must have.
+
+    def reasons_to_drop(self, cells: Cells) -> dict[tuple[str, str], Mask]:
+        """For each (column, reason), the rows that it is the first to rule out."""
+        table, found = self.table, {}
+        gone = np.zeros(len(cells), dtype=bool)
+
+        def rule_out(column: str, reason: str, rows: Mask) -> None:
+            if rows.any() and (fresh := rows & ~gone).any():
+                found[column, reason] = fresh
+                gone[fresh] = True
+
+        if len(table.totals):
+            rule_out(
+                "", "", np.isin(np.arange(cells.start, cells.start + len(cells)), table.totals)
+            )
+        for name in filter(None, [*self.targets, self.weights, self.counts, self.groups]):
+            rule_out(name, f"no {name}", table.gaps(cells, name))
+        for name in filter(None, [self.weights, self.counts]):
+            rule_out(name, f"{name} is zero", table.numbers(cells, name) == 0)
+        for name in self.complete:
+            rule_out(name, f"no {name}", table.gaps(cells, name))
+        return found
+
+    def block(self, cells: Cells) -> Block:
+        table = self.table
+        weights, counts = (
+            None if name is None else table.numbers(cells, name)
+            for name in (self.weights, self.counts)
+        )
+        if weights is None or counts is None:
+            weights = counts if weights is None else weights
+        else:
+            weights = weights * counts
+        places = [table.places[name] for name in self.numbers]
+        leading = places == list(range(len(places)))
+        block = Block(
+            numbers=(cells.numbers[: len(places)] if leading else cells.numbers[places]).T,
+            targets=self._columns(cells, self.targets, np.float64),
+            codes=self._columns(cells, self.categories, np.int32),
+            weights=weights,
+            counts=counts,
+            groups=table.codes(cells, self.groups) if self.groups else None,
+            rows=np.arange(cells.start, cells.start + len(cells)),
+        )
+        if dropped := self.reasons_to_drop(cells):
+            return block.take(np.flatnonzero(~np.logical_or.reduce(list(dropped.values()))))
+        return block
+
+    def _columns(self, cells: Cells, names: list[str], dtype: type) -> Indices:
+        table = self.table
+        result: Indices = np.empty((len(names), len(cells)), dtype)
+        for row, name in zip(result, names, strict=True):
+            row[:] = (
+                table.codes(cells, name) if name in table.levels else table.numbers(cells, name)
+            )
+        return result.T

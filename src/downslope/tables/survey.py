@@ -1,0 +1,114 @@
+"""A look at the first rows, to decide which columns to read and as what."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.notes import Note, listing
+from downslope.tables.columns import Column, Kind, as_text
+from downslope.tables.formats.source import Request, Source
+from downslope.tables.kinds import guess_kind, identifier_reason
+from downslope.tables.sources import Sources
+from downslope.tables.styles import Styled, later_cells, settle
+
+_HEAD_ROWS = 10_000
+_HEAD_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Survey:
+    columns: list[Column]  # As the first file writes them.
+    files: list[Styled]
+    notes: list[Note] = field(default_factory=list)
+
+
+def survey(
+    sources: Sources,
+    names: Sequence[str],
+    kinds: Mapping[str, Kind],
+    optional: Collection[str] = (),
+    surprises: Mapping[str, pl.Series] | None = None,
+    habits: Mapping[str, Column] | None = None,
+) -> Survey:
+    """Columns not in `kinds` are guessed, from the first rows and any `surprises` found later.
+
+    Those in `optional` are set aside if they are identifiers or empty.
+    """
+    first, columns, reasons, blank = _head(sources.parts, names), [], {}, []
+    for name in names:
+        cells, unnamed = first[name], name in sources.parts[0].unnamed
+        if name in optional and (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object)):
+            reasons[name] = "not single values"
+            continue
+        if surprises and name in surprises:
+            cells = pl.concat([as_text(cells), surprises[name]])
+        kind = kinds.get(name) or guess_kind(cells)
+        if kind is None and not unnamed:
+            kind, cells = _first_kind(sources, name, cells)
+        if name in optional and (
+            kind is None or cells.null_count() == len(cells) == len(first) < _HEAD_ROWS
+        ):
+            blank += [] if unnamed else [name]
+        elif name in optional and kind and (reason := identifier_reason(cells, kind, unnamed)):
+            reasons[name] = reason
+        else:
+            columns.append(Column(name, kind or "number", single=cells.dtype == pl.Float32))
+    kept = [column.name for column in columns]
+    heads = [first] if len(sources.parts) == 1 else (_head([part], kept) for part in sources.parts)
+    files = settle(sources.parts, heads, columns, sources.reading, habits or {})
+    return Survey(files[0].columns, files, _notes(reasons, blank))
+
+
+def no_rows(sources: Sources) -> InputError:
+    return InputError(
+        f"{sources.parts[0].name} has no rows of data. Check that it was saved or exported whole."
+    )
+
+
+def _head(parts: Sequence[Source], names: Sequence[str]) -> pl.DataFrame:
+    frames, rows, size = [], 0, 0.0
+    for frame in _frames(parts, list(names)):
+        frames.append(frame.head(_HEAD_ROWS - rows))
+        rows, size = rows + len(frames[-1]), size + frames[-1].estimated_size()
+        if rows >= _HEAD_ROWS or size > _HEAD_BYTES:
+            break
+    if not frames:
+        return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    return (
+        frames[0]
+        if len(frames) == 1
+        else pl.DataFrame([_stacked([frame[name] for frame in frames]) for name in names])
+    )
+
+
+def _stacked(pieces: list[pl.Series]) -> pl.Series:
+    """Files of different formats may give one column different types."""
+    same = len({piece.dtype for piece in pieces}) == 1
+    return pl.concat(pieces if same else map(as_text, pieces))
+
+
+def _frames(parts: Sequence[Source], names: list[str]) -> Iterator[pl.DataFrame]:
+    return (chunk(Request(names)) for part in parts for chunk in part.chunks())
+
+
+def _first_kind(sources: Sources, name: str, cells: pl.Series) -> tuple[Kind | None, pl.Series]:
+    """For a column that starts with gaps, the kind of the first values further down."""
+    for part in sources.parts:
+        for frame in later_cells(part, [name]):
+            if kind := guess_kind(present := frame[name].drop_nulls()):
+                return kind, present
+    words = cells.drop_nulls().str.strip_chars()
+    return ("label" if words.filter(words != "").n_unique() > 1 else None), cells
+
+
+def _notes(reasons: dict[str, str], blank: list[str]) -> list[Note]:
+    notes = []
+    if reasons:
+        named = listing(f"{name} ({reason})" for name, reason in reasons.items())
+        message = f"Set aside {named}. To keep one, name it in --using."
+        notes.append(Note("identifier", list(reasons), message))
+    if blank:
+        notes.append(Note("empty_column", blank, f"Left out {listing(blank)}: no values."))
+    return notes

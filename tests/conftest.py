@@ -1,0 +1,77 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import settings
+
+from downslope.cli.app import main
+from downslope.data import store
+from downslope.tables import survey
+from downslope.tables.formats import frames, text
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+TESTS = Path(__file__).parent
+
+
+@pytest.fixture
+def shared():
+    """Other people's data, which is not in the repository."""
+    folder = TESTS.parent.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference data is not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def case():
+    expected = json.loads((TESTS / "cases" / "expected.json").read_text())
+    return lambda name: (TESTS / "cases" / f"{name}.csv", expected[f"{name}.csv"])
+
+
+@pytest.fixture
+def houses():
+    """Generated sales with unequal variance and every kind of input."""
+    rng, rows = np.random.default_rng(1), 240
+    size, age = rng.uniform(400, 3000, rows).round(1), rng.integers(0, 90, rows)
+    city, garden = rng.integers(3, size=rows), rng.random(rows) < 0.4
+    price = 5e4 + 120 * size - 300 * age + 9e3 * city + 4e3 * garden + size * rng.normal(0, 5, rows)
+    return pl.DataFrame(
+        {
+            "size": size,
+            "age": age,
+            "city": np.array(["Leeds", "York", "Zürich"])[city],
+            "garden": garden,
+            "sold": pl.Series(rng.integers(19_000, 20_000, rows)).cast(pl.Date),
+            "price": price.round(2),
+        }
+    )
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Make a small table behave as a huge one does: many chunks, a short head, a temporary file."""
+    monkeypatch.setattr(text, "PIECE_BYTES", 1500)
+    monkeypatch.setattr(text, "_FIRST_BYTES", 1500)
+    monkeypatch.setattr(frames, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(survey, "_HEAD_ROWS", 60)
+    monkeypatch.setattr(store, "MEMORY_BYTES", 2000)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Run the command in an empty folder, and give its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["downslope", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return (stopped.value.code, *capfd.readouterr())
+
+    return command

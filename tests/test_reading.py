@@ -1,0 +1,328 @@
+"""Files as people save them give the clean file's fit, or a message that names the cause."""
+
+import gzip
+import re
+import sys
+import unicodedata
+from datetime import UTC, date, datetime
+from importlib import import_module
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from helpers import assert_same_fit, by_term, notes
+from polars.testing import assert_frame_equal
+
+import downslope
+from downslope import InputError
+from downslope.tables import limits
+from downslope.tables.cells.dates import read_dates, read_times
+from downslope.tables.cells.numbers import read_numbers
+
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
+def german(table):
+    amounts = [
+        pl.Series(name, [f"{v:,}".translate(str.maketrans(",.", ".,")) for v in table[name]])
+        for name in ("size", "price")
+    ]
+    dated = pl.col("sold").dt.strftime("%d.%m.%Y")
+    return table.with_columns(*amounts, dated).write_csv(separator=";")
+
+
+def below_header(text, line):
+    return text.replace("\n", f"\n{line}\n", 1)
+
+
+def respelt(column, spell):
+    return lambda t: t.with_columns(pl.Series(column, list(map(spell, t[column])))).write_csv()
+
+
+def subtotals(table):
+    parts = [
+        rows
+        for _, group in table.group_by("city", maintain_order=True)
+        for rows in (group, group.select(pl.col("size", "price").sum(), city=pl.lit("Subtotal")))
+    ]
+    return pl.concat([*parts, table.clear()], how="diagonal").write_csv()
+
+
+SAVED = {
+    "semicolons": lambda t: t.write_csv(separator=";"),
+    "tabs": lambda t: t.write_csv(separator="\t"),
+    "pipes": lambda t: t.write_csv(separator="|"),
+    "aligned": lambda t: re.sub(",", "   ", t.write_csv()),
+    "german": german,
+    "decimal commas": lambda t: t.write_csv(separator=";", decimal_comma=True),
+    "quoted decimal commas": lambda t: t.write_csv(decimal_comma=True),
+    "spaces and quotes": lambda t: t.write_csv(quote_style="always").replace('","', '", "'),
+    "spaces": lambda t: t.write_csv().replace(",", " , "),
+    "sep line": lambda t: "sep=;\n" + t.write_csv(separator=";"),
+    "title": lambda t: "Sales, 2024\n\nExported by: me\nRows,240\n" + t.write_csv(),
+    "padded title": lambda t: "Sales;;;;;\n;;;;;\n" + german(t),
+    "comments": lambda t: "# price list\n# v2, final\n" + t.write_csv() + "# end\n",
+    "group header": lambda t: "House,,Place,,Sale,\n" + t.write_csv(),
+    "units": lambda t: below_header(t.write_csv(), "sq ft,years,,,,$"),
+    "empty rows": lambda t: below_header(t.write_csv(), ",,,,,\n\n  ") + ",,,,,\n\n",
+    "empty columns": lambda t: re.sub(r"(?m)^(.+)$", r",\1,,", t.write_csv()),
+    "trailing separator on rows only": lambda t: re.sub(r"(\d)\n", r"\1,\n", t.write_csv()),
+    "total": lambda t: t.write_csv() + f"Total,,,,,{t['price'].sum()}\n",
+    "total and source": lambda t: t.write_csv() + ",,TOTAL:,,,9\n\nSource: land registry, 2024\n",
+    "unlabelled total": lambda t: t.write_csv() + f"{t['size'].sum()},,,,,{t['price'].sum()}\n",
+    "subtotals": subtotals,
+    "row count": lambda t: t.write_csv() + "(240 rows)\n",
+    "cr": lambda t: t.write_csv(line_terminator="\r"),
+    "mixed ends": lambda t: t.write_csv().replace("5\n", "5\r\n").replace("7\n", "7\r"),
+    "line breaks in quotes": lambda t: t.with_columns(x=pl.lit('a\n"b",\nc')).write_csv(),
+    "inch marks": lambda t: t.with_columns(x=pl.lit("5# pipe")).write_csv().replace("#", '"'),
+    "bom": lambda t: t.write_csv().encode("utf-8-sig"),
+    "utf-16": lambda t: t.write_csv(separator="\t").encode("utf-16"),
+    "cp1252": lambda t: t.write_csv().encode("cp1252"),
+    "gzip": lambda t: gzip.compress(german(t).encode("cp1252")),
+    "zstd": lambda t: zstd.compress(t.write_csv().encode()),
+    "json lines": lambda t: t.write_ndjson(),
+    "json": lambda t: t.write_json(),
+    "nfd once": lambda t: t.write_csv().replace(
+        "Zürich", unicodedata.normalize("NFD", "Zürich "), 1
+    ),
+    "stray case": lambda t: t.write_csv().replace("York", "YORK", 1),
+    "booleans": lambda t: t.write_csv().replace("true", "TRUE").replace("false", "False"),
+    "dollars": respelt("price", "${:,.2f}".format),
+    "euros": respelt("price", lambda v: f"{v:,.2f} €".replace(",", "\u202f").replace(".", ",")),
+    "unit": respelt("size", "{} m²".format),
+    "percent": respelt("age", "{}%".format),
+    "exponent": respelt("size", "{:.6E}".format),
+    "day first": respelt("sold", "{:%d/%m/%Y}".format),
+    "month first": respelt("sold", lambda d: f"{d.month}/{d.day}/{d:%y} 12:00 AM"),
+    "month names": respelt("sold", "{:%B %d, %Y}".format),
+}
+
+
+@pytest.fixture
+def fit_text(tmp_path):
+    def fit(content, target="y", **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return downslope.fit(path, target, **options)
+
+    return fit
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("style", SAVED)
+def test_same_fit_and_predictions_as_the_clean_twin(
+    houses, fit_text, tmp_path, request, style, chunked
+):
+    twin = downslope.fit(houses, "price")
+    if chunked:
+        request.getfixturevalue("small_chunks")
+    assert_same_fit(fit_text(SAVED[style](houses), "PRICE"), twin)
+    if style not in ("subtotals", "unlabelled total"):
+        found = twin.predict(tmp_path / "table.csv")
+        assert_frame_equal(found, twin.predict(houses), rel_tol=1e-12)
+
+
+def test_arrow_and_a_folder_of_mixed_files(houses, tmp_path):
+    houses[:80].write_ipc(tmp_path / "a.arrow")
+    (tmp_path / "b.csv").write_text(german(houses[80:160]))
+    houses[160:].select(houses.columns[::-1]).rename(str.upper).write_parquet(
+        tmp_path / "c.parquet"
+    )
+    for data in (tmp_path, tmp_path / "*", sorted(tmp_path.iterdir())):
+        assert_same_fit(downslope.fit(data, "price"), downslope.fit(houses, "price"))
+    houses.drop("age").write_csv(tmp_path / "d.csv")
+    with pytest.raises(InputError, match=r"d\.csv has no column 'age'"):
+        downslope.fit(tmp_path, "price")
+
+
+def test_workbook(houses, tmp_path):
+    houses = houses.with_columns(pl.col("size") * 1.2345678e-9)
+    houses[3, "age"] = None
+    with xlsxwriter.Workbook(
+        path := tmp_path / "book.xlsx", {"default_date_format": "d/m/yy"}
+    ) as book:
+        book.add_worksheet("Read me").write_column(0, 0, ["About", "this file"])
+        sheet = book.add_worksheet("Sales")
+        sheet.write(0, 0, "Sales report")
+        for at, row in enumerate(
+            [houses.columns, *houses.rows(), ["Total", None, None, None, None, 1]], 2
+        ):
+            sheet.write_row(at, 1, row)
+        sheet.write_formula(6, 2, "=1/0", None, "#DIV/0!")
+    for sheet in (None, "sales", 2):
+        assert_same_fit(downslope.fit(path, "price", sheet=sheet), downslope.fit(houses, "price"))
+    with pytest.raises(InputError, match="'Read me' and 'Sales'"):
+        downslope.fit(path, "price", sheet="Prices")
+
+
+def test_no_header_and_repeated_names(fit_text):
+    rows = "1,5,2.5\n2,3,4.1\n3,9,6.2\n4,1,8.5\n5,2,9.9\n"
+    assert fit_text(rows, "column_3").rows_used == 5
+    with pytest.raises(InputError, match="No header was found"):
+        fit_text(rows, "price")
+    assert list(by_term(fit_text("x,x,y\n" + rows))) == ["intercept", "x_1", "x_2"]
+    assert list(by_term(fit_text("2019,2020,2021\n" + rows, "2021"))) == [
+        "intercept",
+        "2019",
+        "2020",
+    ]
+    with pytest.raises(InputError, match="could be Ab or aB"):
+        fit_text("Ab,aB,y\n" + rows, "ab")
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option"),
+    [
+        ("x;y\n1.234;1\n2.500;2\n999;4\n", "'x'.*'1.234'.*--decimal", {"decimal": ","}),
+        ("x\ty\n1,234\t1\n2,500\t2\n999\t4\n", "'x'.*'1,234'.*--decimal", {"decimal": "."}),
+        ("x,y\n01/02/2024,1\n01/03/2024,2\n01/04/2024,4\n", "'x'.*--dates", {"dates": "day-first"}),
+        ("x,y\n13/02/2024,1\n02/13/2024,2\n14/02/2024,4\n", "day first and.*month first", None),
+        ("x,y\n1,2\n2,3,5\n3,4\n4,4\n", "Line 3 .* 3 cells", None),
+        ('x,y\n1,2\n"2,3\n3,4\n4,4\n', "never closed", None),
+        ("x,y\n$1,2\n€2,3\n$3,5\n", "currencies", None),
+        ("", "empty", None),
+        ("x,y\n", "no rows", None),
+        (bytes(range(256)) * 20, "not text|no column", None),
+        (gzip.compress(b"x,y\n" + b"1,2\n" * 999)[:-20], "Cannot read", None),
+        (b"PAR1\x15\x00broken", "Cannot read", None),
+        (b"PK\x03\x04broken", "as a workbook", None),
+    ],
+)
+def test_ambiguous_or_broken_files_name_the_cause(fit_text, content, message, option):
+    with pytest.raises(InputError, match=message):
+        fit_text(content)
+    if option:
+        assert fit_text(content, **option).rows_used == 3
+
+
+def column_of(cells, separator=","):
+    return f"x{separator}y\n" + "".join(
+        f"{c}{separator}{at * 7 % 13}\n" for at, c in enumerate(cells)
+    )
+
+
+@pytest.mark.parametrize("word", ["oops", "about 12", "#N/A", "n/a", "-"])
+@pytest.mark.parametrize("row", [0, 3, 2999])
+def test_one_stray_word_is_a_gap(fit_text, small_chunks, word, row):
+    cells = list(range(3000))
+    cells[row] = word
+    model = fit_text(column_of(cells))
+    assert list(by_term(model)) == ["intercept", "x", "x[missing]"]
+    named = [f"row {row + 1}" in note.message for note in notes(model, "unreadable_cells")]
+    assert named == [True] * (word in ("oops", "about 12"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "clean"),
+    [
+        ([1, 2] * 1500 + ["2,5"], [1, 2] * 1500 + [2.5]),
+        (["1,5", "2"] * 1500 + ["1.234"], [1.5, 2] * 1500 + [1234]),
+        (["1.234", "2"] * 1500 + ["1.234,5"], [1234, 2] * 1500 + [1234.5]),
+        (["b", "c"] * 1500 + ["a"], ["b", "c"] * 1500 + ["a"]),
+        ([""] * 3000 + ["a", "b"] * 40, [None] * 3000 + ["a", "b"] * 40),
+        (["tbc"] * 200 + list(range(3000)), [None] * 200 + list(range(3000))),
+        ([90210, 10001] * 1500 + ["02134"] * 2, ["90210", "10001"] * 1500 + ["02134"] * 2),
+        (["1/2/2024"] * 3000 + ["1/13/2024"], [date(2024, 1, 2)] * 3000 + [date(2024, 1, 13)]),
+    ],
+)
+def test_surprises_late_in_a_file(fit_text, small_chunks, cells, clean):
+    twin = pl.DataFrame({"x": pl.Series(clean, strict=False), "y": np.arange(len(clean)) * 7 % 13})
+    assert_same_fit(fit_text(column_of(cells, ";")), downslope.fit(twin, "y"))
+
+
+def test_a_late_accent_in_windows_1252(fit_text, small_chunks):
+    model = fit_text(column_of(["a", "b"] * 1500 + ["café"]).encode("cp1252"))
+    assert "x[café]" in by_term(model)
+
+
+def test_letter_case(fit_text):
+    genotypes = fit_text(column_of(["AA"] * 200 + ["Aa"] * 40 + ["aa"]))
+    assert list(by_term(genotypes)) == ["intercept", "x[Aa]", "x[aa]"]
+    assert notes(genotypes, "similar_labels")
+    stray = fit_text(column_of(["Leeds", "York"] * 20 + ["york"]))
+    assert "'york' as 'York'" in notes(stray, "joined_labels")[0].message
+
+
+def test_codes_stay_labels_and_survive_a_spreadsheet(fit_text):
+    model = fit_text(column_of(["020", "060", "120"] * 9))
+    assert list(by_term(model)) == ["intercept", "x[060]", "x[120]"]
+    assert model.predict({"x": [20, 60]}).equals(model.predict({"x": ["020", "060"]}))
+
+
+def test_predict_reads_by_the_models_types(houses, tmp_path):
+    model = downslope.fit(houses, "price")
+    blank = houses[:3].with_columns(city=None, age=None)
+    blank.write_csv(tmp_path / "new.csv")
+    assert model.predict(tmp_path / "new.csv").equals(model.predict(blank))
+    with pytest.raises(InputError, match="'size' should hold numbers"):
+        model.predict(houses.with_columns(size=pl.col("city")))
+
+
+def test_a_percentage_saved_as_a_fraction_is_not_taken_for_a_small_percentage(fit_text):
+    model = fit_text(column_of([f"{value}%" for value in range(10, 60)]))
+    assert model.predict({"x": [20, 30]}).equals(model.predict({"x": ["20%", "30%"]}))
+    with pytest.raises(InputError, match="percent"):
+        model.predict({"x": [0.2, 0.3]})
+    fractions = fit_text(column_of([value / 100 for value in range(10, 60)]))
+    with pytest.raises(InputError, match="percent"):
+        fractions.predict({"x": ["20%", "30%"]})
+
+
+def test_number_spellings():
+    known = {"(1,234.50)": -1234.5, "−3": -3, "12-": -12, "-$5": -5, "$-5": -5, "1'234": 1234}
+    known |= {"12,34,567": 1234567, ".5": 0.5, "USD 7": 7, "1,5": 1.5, "$1e-3": 0.001, "R$ 9": 9}
+    known |= dict.fromkeys(["1-2", "1,23,4", "1.2.3", "(5", "Q1", "5 6", "--5"])
+    assert read_numbers(pl.Series(list(known)), ".").to_list() == list(known.values())
+
+
+def test_date_spellings():
+    noon = datetime(2024, 3, 5, 12, tzinfo=UTC).timestamp() / 86400
+    at_noon = [
+        "2024-03-05T12:00:00Z",
+        "2024-03-05 17:30+05:30",
+        "5/3/24 12:00 PM",
+        "05.03.2024 12:00",
+    ]
+    at_noon += [
+        "Tue, 05 Mar 2024 07:00:00 -0500",
+        "March 5th, 2024 12pm",
+        "2024-03-05 12:00:00.000 UTC",
+    ]
+    known = dict.fromkeys(at_noon, noon) | dict.fromkeys(
+        ["5-Mar-24", "2024/3/5", "5. März 2024"], noon - 0.5
+    )
+    known |= dict.fromkeys(["2024-03", "Mar 2024", "Mar-24"], noon - 4.5)
+    known |= dict.fromkeys(["1.2.10", "3-12", "2024-02-30", "2024.05", "room 12", "1 2 34"])
+    assert read_dates(pl.Series(list(known)), "day-first").to_list() == list(known.values())
+    assert read_times(pl.Series(["14:30", "2:30 pm", "12:00 AM", "7"])).to_list() == [
+        14.5,
+        14.5,
+        0,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "content", "message"),
+    [
+        ("COLUMNS", 3, "a,b,c,y\n1,2,3,4\n", "4 columns"),
+        ("LEVELS", 30, column_of([f"k{at % 40}" for at in range(400)]), "different labels"),
+        ("LEVELS", 30, column_of([f"k{at // 3}" for at in range(4000)]), "different labels"),
+        ("TERMS", 30, column_of([f"k{at % 40}" for at in range(400)]), "40 terms"),
+        ("ROW_BYTES", 5000, column_of([1] * 3000) + '"' + "a\n" * 9000, "never closed"),
+    ],
+)
+def test_limits(fit_text, small_chunks, monkeypatch, limit, value, content, message):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=message):
+        fit_text(content)
+
+
+def test_a_workbook_with_a_far_cell_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "y"), sheet.write(1_000_000, 16_000, 1)
+    with pytest.raises(InputError, match="spans"):
+        downslope.fit(tmp_path / "far.xlsx", "y")
