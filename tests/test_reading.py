@@ -157,6 +157,22 @@ def test_workbook(houses, tmp_path):
         downslope.fit(path, "price", sheet="Prices")
 
 
+def test_a_workbook_tells_numbers_from_text_that_looks_like_them(tmp_path):
+    table = pl.DataFrame(
+        {"x": [1.234, 2.345, 7.125, 3.001], "y": ["1.200", "2,5", "3.400", "9.000"]}
+    )
+    table.write_excel(tmp_path / "book.xlsx")
+    twin = table.with_columns(y=pl.Series([1200, 2.5, 3400, 9000], dtype=pl.Float64))
+    assert_same_fit(downslope.fit(tmp_path / "book.xlsx", "y"), downslope.fit(twin, "y"))
+
+
+def test_json_as_python_writes_it(fit_text):
+    rows = "".join(f'{{"x": {x}, "y": {at % 3}}}\n' for at, x in enumerate([1, 2.5, "NaN", 4, 7]))
+    assert "x[missing]" in by_term(fit_text(rows))
+    with pytest.raises(InputError, match="Line 6"):
+        fit_text(rows + '{"x": 1,}\n')
+
+
 def test_no_header_and_repeated_names(fit_text):
     rows = "1,5,2.5\n2,3,4.1\n3,9,6.2\n4,1,8.5\n5,2,9.9\n"
     assert fit_text(rows, "column_3").rows_used == 5

@@ -166,7 +166,7 @@ def _category(name: str, levels: list[str | None], weights: Floats) -> Category:
 
 
 def _dealt(selection: Selection, census: Census, seed: int) -> Data[Block]:
-    """Levels, groups and folds are numbered over the rows that are kept, as if no others existed."""
+    """Levels, groups and folds are numbered over the kept rows, as if no others existed."""
     renumbered = {
         place: np.maximum(np.cumsum(weights > 0) - 1, 0)
         for place, weights in enumerate(census.levels[: len(selection.categories)])

@@ -34,7 +34,7 @@ class Spans:
         weights = np.ones(columns.shape[1]) if weights is None else weights
         sums, weight = np.dot(columns, weights), np.full(len(columns), weights.sum())
         gaps = np.zeros(len(columns), np.int64)
-        for at in np.flatnonzero(np.isnan(sums)):
+        for at in np.flatnonzero(np.isnan(sums)).tolist():
             present = ~np.isnan(columns[at])
             gaps[at] = len(present) - np.count_nonzero(present)
             sums[at], weight[at] = columns[at, present] @ weights[present], weights @ present

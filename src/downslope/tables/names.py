@@ -27,6 +27,11 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", tidied(text)).casefold().split())
 
 
+def loosely(name: str) -> str:
+    """What two spellings of one column's name have in common."""
+    return folded(name.replace("_", " "))
+
+
 def distinct_names(header: Sequence[str]) -> list[str]:
     """Blank names become column_N, and a repeated name becomes name_1, name_2 and so on."""
     names = [
@@ -59,12 +64,12 @@ class Names:
         self._exact = set(names)
         self._folded: dict[str, list[str]] = {}
         for name in names:
-            self._folded.setdefault(folded(name), []).append(name)
+            self._folded.setdefault(loosely(name), []).append(name)
 
     def get(self, wanted: str) -> str | None:
         if tidied(wanted) in self._exact:
             return tidied(wanted)
-        matches = self._folded.get(folded(wanted), [])
+        matches = self._folded.get(loosely(wanted), [])
         if len(matches) > 1:
             raise InputError(
                 f"{quoted(wanted)} could be {listing(matches, joint='or')} in {self.where}. "
@@ -85,6 +90,6 @@ class Names:
                 f"No header was found, so its columns are {listing(self.names)}. "
                 "If it has one, pass --header, with --skip N for any lines above it."
             )
-        if close := difflib.get_close_matches(folded(wanted), self._folded, cutoff=0.7):
+        if close := difflib.get_close_matches(loosely(wanted), self._folded, cutoff=0.7):
             return f"Did you mean {listing((self._folded[c][0] for c in close), joint='or')}?"
         return f"Its columns are {listing(map(quoted, self.names), 12)}."

@@ -1,6 +1,6 @@
 """Tables whose columns already have types: frames, Parquet, Arrow and JSON Lines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -14,8 +14,10 @@ from downslope.tables.names import distinct_names
 _CHUNK_CELLS = 1 << 20
 
 
-def frame_source(table: Any, name: str = "the table") -> Source:
-    """From a Polars frame, lazy or not, or anything that Polars can make one from."""
+def frame_source(
+    table: Any, name: str = "the table", batches: Callable[[], Iterable[pl.DataFrame]] | None = None
+) -> Source:
+    """From anything that Polars can make a frame of, or from `batches` with that frame's types."""
     with readable(name):
         frame = table if isinstance(table, pl.DataFrame | pl.LazyFrame) else _converted(table)
         given = frame.collect_schema().names()
@@ -24,11 +26,7 @@ def frame_source(table: Any, name: str = "the table") -> Source:
 
     def chunks() -> Iterator[Chunk]:
         with readable(name):
-            if isinstance(frame, pl.DataFrame):
-                batches: Any = frame.iter_slices(step)
-            else:
-                batches = frame.collect_batches(chunk_size=step)
-            for batch in batches:
+            for batch in batches() if batches else _batches(frame, step):
                 if columns != given:
                     batch = batch.rename(dict(zip(given, columns, strict=True)))
                 yield partial(_selected, batch)
@@ -50,6 +48,12 @@ def readable(name: str) -> Iterator[None]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).splitlines()[0][:200] if str(error) else "it is damaged"
         raise InputError(f"Cannot read {name}: {reason}. Save or export it again.") from error
+
+
+def _batches(frame: pl.DataFrame | pl.LazyFrame, rows: int) -> Iterable[pl.DataFrame]:
+    if isinstance(frame, pl.DataFrame):
+        return frame.iter_slices(rows)
+    return frame.collect_batches(chunk_size=rows)
 
 
 def _selected(batch: pl.DataFrame, request: Request) -> pl.DataFrame:

@@ -1,23 +1,66 @@
 """JSON Lines, and the array of objects that people often have in its place."""
 
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from downslope.tables.formats import text
-from downslope.tables.formats.frames import scanned_source
+from downslope.errors import InputError
+from downslope.tables.formats import records, text
+from downslope.tables.formats.frames import frame_source, readable, scanned_source
 from downslope.tables.formats.source import Source
 from downslope.tables.options import Reading
 
+# Python's own json module writes these for a gap, though JSON has no such word.
+_BARE_NAN = re.compile(rb'(?<!\\)": ?NaN\b')
+
 
 def json_source(path: Path, name: str, reading: Reading) -> Source:
-    def scan() -> pl.LazyFrame | pl.DataFrame:
-        pieces = text.utf8_pieces(path, name, reading.encoding)
-        first = next(pieces)
-        # Types come from every row, so that a late decimal or a late key is not lost.
-        if first.lstrip().startswith(b"["):
-            return pl.read_json(b"".join([first, *pieces]), infer_schema_length=None)
-        source = path if path.stat().st_size > 64 << 20 else b"".join([first, *pieces])
-        return pl.scan_ndjson(source, infer_schema_length=None)
+    """Types come from every row, so that a late decimal or a late key is not lost."""
 
-    return scanned_source(scan, name)
+    def runs() -> Iterator[bytes]:
+        carry = b""
+        for piece in text.utf8_pieces(path, name, reading.encoding):
+            whole, _, carry = (carry + piece.replace(b"\r", b"\n")).rpartition(b"\n")
+            yield _BARE_NAN.sub(b'": null', whole)
+        yield _BARE_NAN.sub(b'": null', carry)
+
+    if next(filter(bytes.strip, runs())).lstrip().startswith(b"["):
+        return scanned_source(
+            partial(pl.read_json, b"".join(runs()), infer_schema_length=None), name
+        )
+    with readable(name):
+        try:
+            shapes = [
+                pl.read_ndjson(run, infer_schema_length=None).clear()
+                for run in runs()
+                if run.strip()
+            ]
+        except pl.exceptions.PolarsError:
+            _name_the_bad_line(path, name, reading)
+            raise
+        shape = pl.concat(shapes, how="diagonal_relaxed")
+
+    def batches() -> Iterator[pl.DataFrame]:
+        return (pl.read_ndjson(run, schema=shape.schema) for run in runs() if run.strip())
+
+    return frame_source(shape, name, batches)
+
+
+def _name_the_bad_line(path: Path, name: str, reading: Reading) -> None:
+    def refuse(word: str) -> None:
+        if word != "NaN":
+            raise ValueError(f"{word} is not a JSON number")
+
+    lines = records.lines(text.utf8_pieces(path, name, reading.encoding), name)
+    for number, line in enumerate(lines, 1):
+        try:
+            json.loads(line.strip() or "{}", parse_constant=refuse)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            raise InputError(
+                f"Line {number} of {name} is not JSON: {reason}. Correct it."
+            ) from error

@@ -106,7 +106,7 @@ def _rewritten(pieces: Iterator[bytes], separator: str, name: str) -> Iterator[b
     out = io.StringIO()
     writer = csv.writer(out, delimiter=separator)
     # If a quote is left open, this last line is swallowed by it, which is how that is seen.
-    rows = _reader(chain(_lines(pieces, name), ["\n", "\x03"]), separator)
+    rows = _reader(chain(lines(pieces, name), ["\n", "\x03"]), separator)
     previous: list[str] | None = None
     try:
         for row in rows:
@@ -128,11 +128,11 @@ def _rewritten(pieces: Iterator[bytes], separator: str, name: str) -> Iterator[b
     yield out.getvalue().encode()
 
 
-def _lines(pieces: Iterator[bytes], name: str) -> Iterator[str]:
+def lines(pieces: Iterator[bytes], name: str) -> Iterator[str]:
     carry = ""
     for piece in codecs.iterdecode(pieces, "utf-8"):
-        *lines, carry = lines_of(carry + piece)
-        yield from lines
+        *whole, carry = lines_of(carry + piece)
+        yield from whole
         if len(carry) > limits.ROW_BYTES:
             raise too_long(name)
     yield carry

@@ -20,6 +20,8 @@ from downslope.tables.formats.source import Source, without_empty_rows
 from downslope.tables.names import folded
 from downslope.tables.options import Reading
 
+_THREE_DECIMALS = r"\.\d{3}$"
+
 
 def workbook_source(path: Path, name: str, reading: Reading, expected: Collection[str]) -> Source:
     try:
@@ -28,6 +30,10 @@ def workbook_source(path: Path, name: str, reading: Reading, expected: Collectio
         sheet = _sheet(book, name, reading.sheet, expected)
         # As text, numbers are cut to nine decimals, so they are read as numbers too.
         text, numbers = (_cells(book, sheet, kind) for kind in ("string", "float"))
+        if any(cells.str.contains(_THREE_DECIMALS).any() for cells in text):
+            # Text such as 1.234 may mean thousands. Only true numbers can be read as booleans.
+            pairs = zip(numbers, _cells(book, sheet, "boolean"), strict=True)
+            numbers = pl.DataFrame([own.set(truth.is_null(), None) for own, truth in pairs])
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(
             f"Cannot read {name} as a workbook: {str(error).splitlines()[0]}. "
@@ -55,7 +61,7 @@ def _column(name: str, text: pl.Series, numbers: pl.Series) -> pl.Series:
         whole = (numbers == numbers.round()).all() and (numbers.abs() < 2**53).all()
         return numbers.cast(pl.Int64 if whole else pl.Float64).alias(name)
     # A fourth decimal keeps a true 1.234 from being taken for a number with a thousands point.
-    exact = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.\d{3}$", "${0}0")
+    exact = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(_THREE_DECIMALS, "${0}0")
     return exact.zip_with(numeric.fill_null(False), text).alias(name)
 
 
