@@ -2,12 +2,22 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from downslope.estimators import LinearRegression
+from downslope.estimators import LinearRegression, LogisticRegression
 
 
-@parametrize_with_checks([LinearRegression(), LinearRegression(alpha=1.0, fit_intercept=False)])
+@pytest.mark.filterwarnings("ignore:The classes are separated")
+@parametrize_with_checks(
+    [
+        LinearRegression(),
+        LinearRegression(alpha=1.0, fit_intercept=False),
+        LogisticRegression(),
+        LogisticRegression(C=1.0),
+    ]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -54,3 +64,70 @@ def test_raw_powers_of_a_year(case):
     np.testing.assert_allclose(
         [model.intercept_, *model.coef_], list(known["estimate"].values()), 1e-12
     )
+
+
+def planted(rows, columns, classes):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, columns))
+    return x, (
+        x @ rng.normal(size=(columns, classes)) / columns**0.5 + rng.gumbel(size=(rows, classes))
+    ).argmax(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "strength"), [(500, 4, np.inf), (50_000, 9, np.inf), (60, 300, 0.1)]
+)
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+def test_logistic_agrees_with_scikit_learn(rows, columns, strength, classes, form):
+    x, y = planted(rows, columns, classes)
+    options = {"C": strength, "class_weight": "balanced", "tol": 1e-13}
+    ours = LogisticRegression(**options).fit(form(x + 2), y)
+    peer = linear_model.LogisticRegression(solver="newton-cholesky", **options).fit(x + 2, y)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-5)
+    np.testing.assert_allclose(
+        ours.predict_proba(form(x + 2)), peer.predict_proba(x + 2), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    "trap", ["rare column", "rare class", "near twins", "twins", "heavy tails", "sorted"]
+)
+def test_a_misleading_sample_does_not_stop_the_solver_short(trap):
+    x, y = planted(120_000, 8, 2)
+    if trap == "rare column":
+        x[:, 0] = 1e-9 * (np.arange(len(y)) < 6)
+        y[:6] = [0, 1, 1, 1, 1, 1]
+    elif trap == "rare class":
+        y[:5] = 2
+    elif "twins" in trap:
+        x[:, 0] = x[:, 1] + (1e-4 * x[:, 0] if "near" in trap else 0)
+    elif trap == "heavy tails":
+        x[:, 0] = np.exp(3 * x[:, 0])
+    else:
+        x, y = x[np.argsort(y)], np.sort(y)
+    basis = (
+        np.linalg.qr(x[:, int(trap == "twins") :] - x.mean(axis=0)[int(trap == "twins") :])[0] * 300
+    )
+    peer = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(
+        basis, y
+    )
+    ours = LogisticRegression().fit(x, y)
+    assert log_loss(y, ours.predict_proba(x)) < log_loss(y, peer.predict_proba(basis)) + 1e-9
+
+
+@pytest.mark.parametrize(("columns", "classes"), [(4000, 2), (4000, 3), (800, 3)])
+def test_logistic_with_very_many_sparse_columns(columns, classes):
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((3000, columns), density=0.005, rng=rng, format="csr")
+    y = (x @ rng.normal(size=(columns, classes))).argmax(axis=1)
+    peer = linear_model.LogisticRegression(tol=1e-10, max_iter=2000).fit(x, y)
+    np.testing.assert_allclose(LogisticRegression(C=1).fit(x, y).coef_, peer.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("partly", [False, True])
+def test_separation_is_never_quiet(partly):
+    x, y = planted(300, 3, 2)
+    x[:, 0] = y * (np.arange(300) < (20 if partly else 300))
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        LogisticRegression().fit(x, y)

@@ -45,6 +45,6 @@ def figure(value: float | None, digits: int = 4) -> str:
     """A number to read at a glance: 23,456 or 0.01234 or 1.234e-09."""
     if value is None or math.isnan(value):
         return "-"
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
+    if 10 ** (digits - 1) <= abs(value) < 1e10:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"

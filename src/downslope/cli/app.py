@@ -40,6 +40,13 @@ def app() -> None:
 @shared.choice("--errors", ["classical", "robust"], "The kind of standard errors.")
 @click.option("--groups", metavar="COLUMN", help="Cluster the errors and the folds by this.")
 @click.option("--penalty", default="0", metavar="X|auto", help="Ridge strength; none by default.")
+@click.option("--tune", is_flag=True, help="Choose the degree, penalty, logs and clipping.")
+@click.option("--task", type=click.Choice(["regression", "classification"]), help="Else guessed.")
+@click.option("--positive", metavar="CLASS", help="The class to predict.")
+@click.option("--above", metavar="X|COLUMN", help="Classify whether the target exceeds this.")
+@click.option(
+    "--threshold", type=float, metavar="0.5", help="Predict positive from this chance up."
+)
 @shared.seed
 @shared.prefix
 @click.option("--full", is_flag=True, help="Print every term and note.")

@@ -1,5 +1,6 @@
 """The learners behind scikit-learn's interface. Their `fit` only fits."""
 
 from downslope.estimators.linear import LinearRegression
+from downslope.estimators.logistic import LogisticRegression
 
-__all__ = ["LinearRegression"]
+__all__ = ["LinearRegression", "LogisticRegression"]

@@ -77,7 +77,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
             narrow = reduced(matrix, spreads)
             sums = summed(narrow.matrix, centre, by_fold=False)
             found = narrow.restore(ridge_path(sums, narrow.spreads, np.array([self.alpha]))[0])
-            return in_own_units(design, Extended.of(found), exact=False)
+            return in_own_units(design, Extended.of(found[:, :, 0]), exact=False)
         solution = least_squares(matrix, centre, extended=len(block) * design.size <= _FREE_CELLS)
         coefficients = solution.coefficients
         if len(solution.redundant):

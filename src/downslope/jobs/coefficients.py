@@ -10,12 +10,14 @@ import polars as pl
 from downslope.arrays import Floats, Indices
 from downslope.jobs import remarks
 from downslope.learn.design import Design
-from downslope.models.model import COEFFICIENT_FIGURES
+from downslope.models.target import Target
 from downslope.notes import Note
 from downslope.solve.distributions import t_reach, t_tails
 from downslope.solve.extended import Extended
 from downslope.tables.encoding import Encoding
 from downslope.tables.terms import Terms
+
+_FIGURES = ["estimate", "std_error", "statistic", "p_value", "low", "high"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Estimates:
     relations: Floats | None = None
 
 
-def tabulate(encoding: Encoding, found: Estimates) -> tuple[pl.DataFrame, list[int], list[Note]]:
+def tabulate(
+    encoding: Encoding, found: Estimates, target: Target
+) -> tuple[pl.DataFrame, list[int], list[Note]]:
     """The table, its rows in order of importance, and the notes on redundant terms."""
     terms, design = Terms(encoding), encoding.design
     dropped = terms.places(found.redundant)
@@ -64,7 +68,15 @@ def tabulate(encoding: Encoding, found: Estimates) -> tuple[pl.DataFrame, list[i
         1 / np.abs(terms.diagonal) * np.where(terms.slots == 0, 1, found.spreads[terms.slots])
     )
     notes = remarks.on_redundant(terms, dropped, relations, own_sizes)
-    return pl.concat(tables), order[effects[order] >= 0].tolist(), notes
+    table = pl.concat(tables)
+    if target.classes:
+        odds = pl.col("estimate").exp()
+        table = table.with_columns(odds_ratio=pl.when(odds.is_finite()).then(odds))
+    if len(tables) > 1:
+        table.insert_column(
+            0, pl.Series("class", np.repeat((target.classes or [])[1:], len(terms.names)))
+        )
+    return table, order[effects[order] >= 0].tolist(), notes
 
 
 def _table(names: list[str], estimates: Floats, errors: Floats, freedom: float) -> pl.DataFrame:
@@ -75,7 +87,7 @@ def _table(names: list[str], estimates: Floats, errors: Floats, freedom: float) 
     figures = (estimates, errors, statistics, tails, estimates - reach, estimates + reach)
     columns = (
         pl.Series(name, np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
-        for name, values in zip(COEFFICIENT_FIGURES, figures, strict=True)
+        for name, values in zip(_FIGURES, figures, strict=True)
     )
     return pl.DataFrame([pl.Series("term", names, pl.String), *columns])
 

@@ -1,18 +1,27 @@
 """`downslope.fit`."""
 
+from dataclasses import replace
 from typing import Any, Literal, Unpack
 
+import polars as pl
+
 from downslope.data.pool import thread_limit
+from downslope.jobs import cautions
+from downslope.jobs.classification import CompleteSeparation, classify
 from downslope.jobs.coefficients import tabulate
 from downslope.jobs.options import ColumnList, Options, column_list
+from downslope.jobs.outcome import Outcome
 from downslope.jobs.problem import Problem, prepare
 from downslope.jobs.regression import regress
+from downslope.jobs.tuning.search import Choice, choose
 from downslope.models.model import Model
 from downslope.models.predictor import Predictor
 from downslope.notes import Note, counted
 from downslope.report.plain import plain
 from downslope.tables import limits
 from downslope.tables.options import Reading, ReadingOptions
+
+_URGENT = {"leakage", "separation"}
 
 
 def fit(
@@ -33,6 +42,11 @@ def fit(
     errors: Literal["classical", "robust"] = "classical",
     groups: str | None = None,
     penalty: float | Literal["auto"] = 0,
+    tune: bool = False,
+    task: Literal["regression", "classification"] | None = None,
+    positive: str | float | None = None,
+    above: str | float | None = None,
+    threshold: float | None = None,
     seed: int = 0,
     threads: int | None = None,
     **reading: Unpack[ReadingOptions],
@@ -53,6 +67,11 @@ def fit(
         errors: "robust" allows for unequal variance.
         groups: A column to cluster the errors by. Folds keep each group whole.
         penalty: The ridge strength, or "auto" to choose it by cross-validation.
+        tune: Also choose the degree, logs and clipping by cross-validation.
+        task: By default, a target that is text, boolean or two-valued is classified.
+        positive: The class to predict. With more than two, it is set against the rest.
+        above: A number or a column: classify whether the target exceeds it.
+        threshold: The probability from which the positive class is predicted; 0.5 by default.
         seed: Decides the folds and any samples.
         reading: Options that settle an ambiguous file, such as `decimal` and `dates`.
 
@@ -75,6 +94,11 @@ def fit(
         missing=missing,
         errors=errors,
         penalty=penalty,
+        tune=tune,
+        task=task,
+        positive=positive,
+        above=above,
+        threshold=threshold,
         seed=seed,
     )
     with thread_limit(threads):
@@ -82,28 +106,23 @@ def fit(
 
 
 def _fitted(problem: Problem) -> Model:
-    options, terms, notes = problem.options, problem.encoding.term_count, []
-    penalty = None if options.penalty == "auto" else float(options.penalty)
-    if penalty == 0 and terms > min(problem.census.observations, limits.TERMS):
-        penalty = None
-        message = (
-            f"{terms:,} terms are too many for {counted(problem.census.rows, 'row')} without ridge."
-        )
-        notes.append(Note("more_terms_than_rows", [], message))
-    if penalty != 0:
-        problem = problem.penalised()
-    outcome = regress(problem, penalty)
-    coefficients, ranking, redundant = tabulate(problem.encoding, outcome.estimates)
-    roles = problem.roles
+    choice, outcome, notes = _solved(problem)
+    problem, roles = choice.problem, problem.roles
+    coefficients, ranking, redundant = tabulate(problem.encoding, outcome.estimates, problem.target)
+    notes += [*problem.notes, *choice.notes, *redundant, *outcome.notes]
+    if choice.penalty == problem.options.penalty and not problem.options.tune:
+        notes += cautions.on_overfitting(problem, outcome.scores)
+    notes.sort(key=lambda note: note.code not in _URGENT)
     return Model(
-        task=outcome.task,
+        task="classification" if problem.target.classes else "regression",
         method=outcome.method,
         rows_read=problem.rows_read,
         rows_used=problem.census.rows,
         coefficients=coefficients,
         scores=plain(outcome.scores),
-        notes=[*notes, *problem.notes, *redundant, *outcome.notes],
+        notes=notes,
         ranking=ranking,
+        tuning=None if choice.comparison is None else pl.DataFrame(choice.comparison),
         predictor=Predictor(
             problem.target,
             problem.encoding,
@@ -114,3 +133,27 @@ def _fitted(problem: Problem) -> Model:
         ),
         inputs=problem.paths,
     )
+
+
+def _solved(problem: Problem) -> tuple[Choice, Outcome, list[Note]]:
+    """The textbook model if it exists and nothing else is asked for; otherwise ridge."""
+    options, notes = problem.options, []
+    solve = classify if problem.target.classes else regress
+    terms = problem.encoding.term_count
+    if options.penalty == 0 and not options.tune:
+        if terms > min(problem.census.observations, limits.TERMS / (problem.classes - 1)):
+            rows = counted(problem.census.rows, "row")
+            notes.append(
+                Note("many_terms", [], f"Used ridge: {terms:,} terms are many for {rows}.")
+            )
+        else:
+            try:
+                return Choice(problem, 0.0), solve(problem, 0.0), notes
+            except CompleteSeparation as separation:
+                notes.append(separation.note)
+    if options.penalty in (0, "auto") or options.tune:
+        choice = choose(problem)
+    else:
+        penalised = replace(problem, encoding=replace(problem.encoding, penalised=True))
+        choice = Choice(penalised, float(options.penalty))
+    return choice, solve(choice.problem, choice.penalty, choice.held_out), notes

@@ -29,6 +29,11 @@ class Options:
     missing: str = "fill"
     errors: str = "classical"
     penalty: float | str = 0
+    tune: bool = False
+    task: str | None = None
+    positive: object = None
+    above: float | str | None = None
+    threshold: float | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -41,6 +46,11 @@ class Options:
         strength = isinstance(self.penalty, Real) and 0 <= float(self.penalty) < math.inf
         if not strength and self.penalty != "auto":
             raise InputError(f"--penalty must be zero or more, or auto, not {self.penalty!r}.")
+        one_of("task", self.task, ["regression", "classification", None])
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise InputError(f"--threshold must be between 0 and 1, not {self.threshold}.")
+        if self.above is not None and (self.task == "regression" or self.positive is not None):
+            raise InputError("--above asks a yes-or-no question. Leave out --task and --positive.")
         if not isinstance(self.seed, Integral):
             raise InputError(f"--seed must be a whole number, not {self.seed!r}.")
 

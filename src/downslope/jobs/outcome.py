@@ -1,31 +1,39 @@
 """What fitting gives, whichever the task, and the words for how it was done."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+from downslope.arrays import Floats
 from downslope.jobs.coefficients import Estimates
 from downslope.jobs.problem import Problem
+from downslope.learn.matrix import Tile
 from downslope.models.line import Line
+from downslope.models.odds import Odds
+from downslope.models.verdicts import Curve
 from downslope.notes import Note, counted, figure
+
+# For a tile, what was predicted without each row's fold: logits, or numbers in the user's units.
+HeldOut: TypeAlias = Callable[[Tile], Floats]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    task: str
     method: str
     estimates: Estimates
-    rule: Line
+    rule: Line | Odds
     scores: dict[str, Any]
     notes: list[Note]
+    curves: tuple[Curve, ...] = ()  # Of the held-out predictions of classes.
 
 
 def errors_named(problem: Problem) -> str:
     if problem.groups:
-        return (
-            f" with errors clustered by {problem.roles.groups} ({counted(problem.groups, 'group')})"
-        )
+        groups = counted(problem.groups, "group")
+        return f" with errors clustered by {problem.roles.groups} ({groups})"
     return " with robust errors" if problem.options.errors == "robust" else ""
 
 
-def penalty_named(penalty: float, chosen: bool) -> str:
+def penalty_named(problem: Problem, penalty: float) -> str:
+    chosen = penalty != problem.options.penalty
     return f" (penalty {figure(penalty, 3)}{', cross-validated' if chosen else ''})"

@@ -14,6 +14,7 @@ from downslope.data.dataset import Data
 from downslope.errors import InputError
 from downslope.jobs import remarks
 from downslope.jobs.options import Options
+from downslope.jobs.question import Question, ask
 from downslope.jobs.roles import Roles, assign_roles
 from downslope.learn.matrix import Matrix
 from downslope.models.target import Target
@@ -28,8 +29,6 @@ from downslope.tables.selection import Selection
 from downslope.tables.sources import open_table
 from downslope.tables.table import Cells, Table
 from downslope.tables.transforms import Transform
-
-_HELD_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,20 @@ class Problem:
     @cached_property
     def matrix(self) -> Matrix:
         data = self.raw.transform(self.encoded)
-        if self.census.rows * (self.encoding.design.dense_width + 1) <= _HELD_CELLS:
-            data = data.held()
-        return Matrix(self.encoding.design, data, self.census.rows)
+        return Matrix(self.encoding.design, data, self.census.rows).held_if_small()
+
+    @property
+    def classes(self) -> int:
+        """A regression counts as two, since it also has one linear predictor."""
+        return len(self.target.classes) if self.target.classes else 2
+
+    @property
+    def usual_weight(self) -> float:
+        return self.census.weight / self.census.observations
+
+    @property
+    def least_weight(self) -> float:
+        return min(*self.census.least_weights, self.usual_weight)
 
     @property
     def groups(self) -> int:
@@ -60,9 +70,6 @@ class Problem:
         block = self.encoding.encode(block)
         return replace(block, targets=np.log(block.targets)) if self.target.log else block
 
-    def penalised(self) -> "Problem":
-        return replace(self, encoding=replace(self.encoding, penalised=True))
-
 
 def prepare(data: Any, options: Options, reading: Reading) -> Problem:
     sources = open_table(data, reading, options.mentioned)
@@ -71,9 +78,10 @@ def prepare(data: Any, options: Options, reading: Reading) -> Problem:
     table = load_table(sources, roles.columns, roles.kinds, roles.optional, unlimited)
     selection = _selection(table, roles, options)
     transforms = [Transform(name, log=name in roles.log) for name in selection.numbers]
-    target = Target(roles.targets[0], log=roles.targets[0] in roles.log)
-    census = take_census(selection, transforms, Transform(target.name, target.log))
+    name = roles.targets[0]
+    census = take_census(selection, transforms, Transform(name, log=name in roles.log))
     _check_rows(census, roles)
+    question = ask(table, census, roles, options)
     inputs: dict[str, Number | Category] = {
         number.name: replace(number, single=table.columns[number.name].single)
         for number in numbers_from(census.numbers, transforms, options.degree)
@@ -83,14 +91,14 @@ def prepare(data: Any, options: Options, reading: Reading) -> Problem:
     names = [name for name in roles.inputs if name in inputs]
     interactions = [[names.index(name) for name in both] for both in roles.interactions]
     encoding = Encoding([inputs[name] for name in names], interactions, options.intercept)
-    check_size(encoding, census.rows)
+    check_size(encoding, census.rows, len(question.target.classes or ()))
     notes = [*table.notes, *remarks.on_rows(census), *remarks.on_gaps(census, selection)]
-    raw = _dealt(selection, census, options.seed)
+    raw = _dealt(selection, census, question, options.seed)
     rows_read = table.rows - len(table.totals)
     return Problem(
         options,
         roles,
-        target,
+        question.target,
         encoding,
         raw,
         census,
@@ -110,12 +118,12 @@ def numbers_from(spans: Spans, transforms: list[Transform], degree: int) -> list
     return [Number(*row) for row in zip(transforms, *columns, strict=True)]
 
 
-def check_size(encoding: Encoding, rows: int) -> None:
+def check_size(encoding: Encoding, rows: int, classes: int) -> None:
     terms = encoding.term_count
     if not terms:
         raise InputError("There is nothing to fit: no intercept and no usable column.")
     most = limits.TERMS if rows > limits.TERMS else limits.WIDE_CELLS // max(rows, 500)
-    if terms > most:
+    if terms > (most := min(most, limits.WIDE_CELLS // 100 // max(classes - 1, 1))):
         widest = sorted(encoding.categories, key=lambda column: -len(column.levels))[:3]
         levels = listing(f"{column.name} has {len(column.levels):,} levels" for column in widest)
         raise InputError(
@@ -165,7 +173,7 @@ def _category(name: str, levels: list[str | None], weights: Floats) -> Category:
     )
 
 
-def _dealt(selection: Selection, census: Census, seed: int) -> Data[Block]:
+def _dealt(selection: Selection, census: Census, question: Question, seed: int) -> Data[Block]:
     """Levels, groups and folds are numbered over the kept rows, as if no others existed."""
     renumbered = {
         place: np.maximum(np.cumsum(weights > 0) - 1, 0)
@@ -180,6 +188,8 @@ def _dealt(selection: Selection, census: Census, seed: int) -> Data[Block]:
         codes: Indices = block.codes  # type: ignore[assignment]
         for place, lookup in renumbered.items():
             codes[:, place] = lookup.take(codes[:, place])
+        if question.recode is not None:
+            block = replace(block, targets=question.recode(block.targets)[:, None])
         if block.groups is None:
             return replace(block, folds=deal_folds(item[0], len(block), seed))
         own = groups.take(block.groups)

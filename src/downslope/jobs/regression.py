@@ -7,14 +7,15 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.data.chance import FOLDS
+from downslope.jobs import cautions
 from downslope.jobs.coefficients import Estimates
 from downslope.jobs.held_out import validate
 from downslope.jobs.inference import fit_scores, uncertainty
-from downslope.jobs.outcome import Outcome, errors_named, penalty_named
+from downslope.jobs.outcome import HeldOut, Outcome, errors_named, penalty_named
 from downslope.jobs.problem import Problem
 from downslope.learn.linear import Sums, fold_coefficients, least_squares, residual_squares, summed
 from downslope.learn.matrix import Tile
-from downslope.learn.ridge import ridge, spreads_in, term_spreads
+from downslope.learn.ridge import ridge_path, spreads_in, term_spreads
 from downslope.learn.wide import reduced
 from downslope.models.bands import Bands
 from downslope.models.line import Line
@@ -32,26 +33,28 @@ class _Fit:
     scores: dict[str, Any]
     sums: Sums
     folds: Floats
+    notes: list[Note]
 
 
-def regress(problem: Problem, penalty: float | None) -> Outcome:
-    """A penalty of None is chosen by cross-validation."""
-    fit = _least_squares(problem) if penalty == 0 else _ridge(problem, penalty)
-    matrix, census, log = problem.matrix, problem.census, problem.target.log
+def regress(problem: Problem, penalty: float, held_out: HeldOut | None = None) -> Outcome:
+    """`held_out` stands in for the five refits' predictions, when a search has made its own."""
+    fit = _ridge(problem, penalty) if penalty else _least_squares(problem)
+    matrix, log = problem.matrix, problem.target.log
     mean, fold_means, smearing, fold_smearing = _means(problem, fit)
 
-    def held_out(tile: Tile) -> Floats:
+    def refitted(tile: Tile) -> Floats:
         predicted, folds = tile.times_by_fold(fit.folds), tile.block.folds
         return unlogged(predicted) * fold_smearing[folds] if log else predicted
 
-    scores, notes = validate(matrix, held_out, fold_means, log, problem.target.name)
+    scores, notes = validate(matrix, held_out or refitted, fold_means, log, problem.target.name)
+    notes += fit.notes
     found = fit.estimates
     line = Line(
         matrix.design,
         found.coefficients.high[:, 0],
         mean,
         smearing if log else None,
-        usual_weight=census.weight / census.observations,
+        usual_weight=problem.usual_weight,
     )
     if found.roots is not None:
         variance = fit.scores["residual_sd"] ** 2
@@ -66,11 +69,10 @@ def regress(problem: Problem, penalty: float | None) -> Outcome:
         )
     if log:
         message = (
-            f"Terms and the Fit line are for {problem.target.label}; held-out errors and "
-            f"predictions are in {problem.target.name}'s own units."
+            f"Terms and fit are for {problem.target.label}; errors and predictions are not logged."
         )
         notes.append(Note("log_target", [problem.target.name], message))
-    return Outcome("regression", fit.method, found, line, fit.scores | {"held_out": scores}, notes)
+    return Outcome(fit.method, found, line, fit.scores | {"held_out": scores}, notes)
 
 
 def unlogged(values: Floats) -> Floats:
@@ -99,21 +101,22 @@ def _least_squares(problem: Problem) -> _Fit:
     method = "weighted least squares" if problem.roles.weights else "least squares"
     scores = fit_scores(problem, solution.gram.high, residual, terms, known)
     folds = fold_coefficients(solution, spreads)
-    return _Fit(method + errors_named(problem), estimates, scores, solution.sums, folds)
+    notes = cautions.on_giveaway_numbers(problem, solution.gram.high)
+    return _Fit(method + errors_named(problem), estimates, scores, solution.sums, folds, notes)
 
 
-def _ridge(problem: Problem, penalty: float | None) -> _Fit:
+def _ridge(problem: Problem, penalty: float) -> _Fit:
     spreads = term_spreads(problem.matrix)
     narrow = reduced(problem.matrix, spreads)
     sums = summed(narrow.matrix, target_centre(problem), by_fold=True)
-    found = ridge(sums, narrow.spreads, penalty)
-    coefficients = narrow.restore(found.coefficients)
-    residual = float(residual_squares(problem.matrix, coefficients[:, None])[0])
-    scores = fit_scores(problem, sums.gram().high, residual, found.freedom, None)
-    estimates = Estimates(Extended.of(coefficients[:, None]), spreads)
-    method = "ridge regression" + penalty_named(found.penalty, penalty is None)
-    folds = narrow.restore(found.fold_coefficients)
-    return _Fit(method, estimates, scores | {"penalty": found.penalty}, sums, folds)
+    parts = [sums, *map(sums.without, range(FOLDS))]
+    paths = [ridge_path(part, narrow.spreads, np.array([penalty])) for part in parts]
+    fits = narrow.restore(np.hstack([coefficients[:, 0] for coefficients, _ in paths]))
+    residual = float(residual_squares(problem.matrix, fits[:, :1])[0])
+    scores = fit_scores(problem, sums.gram().high, residual, float(paths[0][1][0]), None)
+    estimates = Estimates(Extended.of(fits[:, :1]), spreads)
+    method = "ridge regression" + penalty_named(problem, penalty)
+    return _Fit(method, estimates, scores | {"penalty": penalty}, sums, fits[:, 1:], [])
 
 
 def _means(problem: Problem, fit: _Fit) -> tuple[float, Floats, float, Floats]:

@@ -1,5 +1,7 @@
 """Matching the names in the options to columns, and giving each column its role."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -21,6 +23,7 @@ class Roles:
     weights: str | None
     counts: str | None
     groups: str | None
+    above: float | str | None
 
     @property
     def columns(self) -> list[str]:
@@ -59,8 +62,28 @@ def assign_roles(options: Options, names: Names) -> Roles:
         **dict.fromkeys(measured, "number"),
         **dict.fromkeys(labelled, "label"),
     }
-    optional = set(inputs) - {*asked, *log, *kinds}
-    return Roles([target], inputs, optional, log, interactions, kinds, weights, counts, groups)
+    above = _above(options.above, target, names)
+    if options.task == "classification" and above is None:
+        kinds[target] = "label"
+    if target in log and (above is not None or kinds.get(target) == "label"):
+        raise InputError(f"{quoted(target)} is classified, so it has no log. Take it out of --log.")
+    targets = [target, above] if isinstance(above, str) else [target]
+    optional = set(inputs) - {*asked, *log, *kinds, *targets}
+    return Roles(
+        targets, inputs, optional, log, interactions, kinds, weights, counts, groups, above
+    )
+
+
+def _above(given: float | str | None, target: str, names: Names) -> float | str | None:
+    if given is None:
+        return None
+    if not (isinstance(given, str) and names.get(given)):
+        with suppress(ValueError):
+            if math.isfinite(limit := float(given)):
+                return limit
+    if (column := names.find(str(given))) == target:
+        raise InputError("--above must be a number, or a column other than the target.")
+    return column
 
 
 def find_all(wanted: list[str], names: Names) -> list[str]:

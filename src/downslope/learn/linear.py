@@ -17,6 +17,9 @@ from downslope.learn.moments import Moments, extended_moments, moments
 from downslope.solve.extended import Extended, power_of_two
 from downslope.solve.whitening import Whitening, whiten, whiten_extended
 
+NOT_FINITE = (
+    "The input contains NaN, infinity or numbers too large to square. Remove or rescale them."
+)
 # The variance inflation up to which a precision is trusted: it costs five digits of float64.
 _TRUSTED_INFLATION = {np.float32: 50.0, np.float64: 1e5}
 
@@ -89,10 +92,7 @@ def summed(matrix: Matrix, target_centre: Floats, *, by_fold: bool, extended: bo
     with np.errstate(all="ignore"):  # NaN and infinity reach the sums, which are checked instead.
         parts = matrix.sum_by_fold(of_tile) if by_fold else (matrix.sum(of_tile),)
     if not all(np.isfinite(Extended.of(part.square).high).all() for part in parts):
-        raise InputError(
-            "The input contains NaN, infinity or numbers too large to square. "
-            "Remove or rescale them."
-        )
+        raise InputError(NOT_FINITE)
     return Sums(matrix.design, target_centre, parts)
 
 

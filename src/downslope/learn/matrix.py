@@ -18,6 +18,7 @@ from downslope.learn.design import Design
 Summary = TypeVar("Summary")
 
 _TILE_CELLS = 1 << 19
+_HELD_CELLS = 1 << 22
 NARROW = 7  # BLAS pads matrices up to this width, so they are faster a column at a time.
 
 
@@ -50,7 +51,11 @@ class Tile:
 
     def times(self, coefficients: Floats) -> Floats:
         """X @ coefficients, for a vector or a matrix."""
-        result = product(self.dense, coefficients[1 : 1 + self.design.dense_width])
+        slopes = coefficients[1 : 1 + self.design.dense_width]
+        if slopes.ndim == 2 and slopes.shape[1] < 32:  # Few columns are best kept apart.
+            result = product(slopes.T, self.dense.T).T
+        else:
+            result = product(self.dense, slopes)
         result += coefficients[0]
         for slots, codes, values in self.indicators:
             effects = coefficients[slots].take(codes, axis=0)
@@ -59,10 +64,18 @@ class Tile:
 
     def transposed_times(self, values: Floats) -> Floats:
         """Xᵀ @ values, for a vector or a matrix."""
-        parts = [values.sum(axis=0, keepdims=True), product(self.dense.T, values)]
+        parts = [values.sum(axis=0, keepdims=True), product(values.T, self.dense).T]
         for factor in self.indicators:
             scaled = values.T if factor.values is None else values.T * factor.values
             parts.append(sums_by_code(factor.codes, scaled, factor.size).T)
+        return np.concatenate(parts)
+
+    def squares(self, weights: Floats) -> Floats:
+        """The diagonal of XᵀWX."""
+        parts = [weights.sum(keepdims=True), product(weights, self.dense * self.dense)]
+        for factor in self.indicators:
+            scaled = weights if factor.values is None else weights * factor.values**2
+            parts.append(sums_by_code(factor.codes, scaled, factor.size))
         return np.concatenate(parts)
 
     def times_by_fold(self, coefficients: Floats) -> Floats:
@@ -136,6 +149,17 @@ class Matrix:
     def on(self, block: Block) -> Matrix:
         """The same design over other rows."""
         return replace(self, data=block.split(), rows=len(block))
+
+    def without(self, *folds: int) -> Matrix:
+        """The same design over the other folds. `rows` becomes an estimate."""
+        wanted = ~np.isin(np.arange(FOLDS), folds)
+        data = self.data.transform(lambda block: block.take(np.flatnonzero(wanted[block.folds])))
+        rows = self.rows * int(wanted.sum()) // FOLDS
+        return replace(self, data=data, rows=rows).held_if_small()
+
+    def held_if_small(self) -> Matrix:
+        small = self.rows * (self.design.dense_width + 1) <= _HELD_CELLS
+        return replace(self, data=self.data.held()) if small else self
 
     def sample(self, rows: int, seed: int) -> Block:
         return sample(self.data, rows / self.rows, seed)

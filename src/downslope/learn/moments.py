@@ -37,6 +37,10 @@ class Moments:
     def extended(self) -> bool:
         return isinstance(self.square, Extended)
 
+    @property
+    def weight(self) -> float:
+        return float(Extended.of(self.square).high[0, 0])
+
     def gram(self, design: Design) -> Extended:
         """The whole matrix: every slot, then the targets."""
         if self.extended:
@@ -74,7 +78,8 @@ def moments(tile: Tile, weights: Floats | None, target_centre: Floats | None = N
     square = _square(side, dense, weights)
     if not tile.indicators:
         return Moments(square)
-    columns = np.concatenate([side[:1], dense.T, side[1:]])
+    columns = np.empty((len(square), len(targets)))  # Rows must be contiguous for `bincount`.
+    np.concatenate([side[:1], dense.T, side[1:]], out=columns)
     return Moments(square, _factor_pieces(columns, weights, tile.indicators, np.asarray))
 
 

@@ -4,19 +4,12 @@
 One eigendecomposition of the moments answers every penalty.
 """
 
-from dataclasses import dataclass
-from itertools import combinations
-
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.data.chance import FOLDS
 from downslope.learn.design import Design
 from downslope.learn.linear import Sums
 from downslope.learn.matrix import Matrix, Tile
-
-# Penalties to try, per unit of total weight, strongest first so that ties go to the simpler fit.
-_STRENGTHS = np.logspace(3, -8, 45)
 
 
 def term_spreads(matrix: Matrix) -> Floats:
@@ -46,48 +39,8 @@ def _spreads(design: Design, weight: float, sums: Floats, squares: Floats) -> Fl
     return np.concatenate([[0.0], dense, *levels])
 
 
-@dataclass(frozen=True)
-class RidgeFit:
-    penalty: float
-    coefficients: Floats
-    fold_coefficients: Floats  # Slots x folds; each chose its own penalty if none was given.
-    freedom: float  # The effective number of terms.
-
-
-def ridge(sums: Sums, spreads: Floats, penalty: float | None) -> RidgeFit:
-    """Fit at `penalty`, or at the one that cross-validation prefers if it is None."""
-    grams = [part.gram(sums.design).high for part in sums.parts]
-    penalties = (
-        penalty_grid(sum(g[0, 0] for g in grams)) if penalty is None else np.array([penalty])
-    )
-
-    def path(*left_out: int) -> tuple[Floats, Floats]:
-        return ridge_path(sums.without(*left_out), spreads, penalties)
-
-    def errors(coefficients: Floats, fold: int) -> Floats:
-        residual = np.vstack([coefficients, -np.ones(len(penalties))])
-        residual[0] -= sums.target_centre
-        return np.asarray((residual * (grams[fold] @ residual)).sum(axis=0))
-
-    paths = [path(fold)[0] for fold in range(FOLDS)]
-    best = int(np.argmin(sum(errors(paths[fold], fold) for fold in range(FOLDS))))
-    # A fold that helped to choose the penalty would flatter it, so each chooses without itself.
-    inner = np.zeros((FOLDS, len(penalties)))
-    for first, second in combinations(range(FOLDS), 2) if penalty is None else ():
-        coefficients = path(first, second)[0]
-        inner[first] += errors(coefficients, second)
-        inner[second] += errors(coefficients, first)
-    folds = np.column_stack([paths[fold][:, inner[fold].argmin()] for fold in range(FOLDS)])
-    coefficients, freedom = path()
-    return RidgeFit(float(penalties[best]), coefficients[:, best], folds, float(freedom[best]))
-
-
-def penalty_grid(weight: float) -> Floats:
-    return weight * _STRENGTHS
-
-
 def ridge_path(sums: Sums, spreads: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-    """Coefficients (slots x penalties, or x targets) and the effective number of terms."""
+    """Coefficients (slots x targets x penalties) and the effective number of terms."""
     design, gram = sums.design, sums.gram().high
     terms, targets = design.terms[design.terms > 0], slice(design.size, None)
     means = gram[0] / (gram[0, 0] or 1) * design.intercept
@@ -96,8 +49,9 @@ def ridge_path(sums: Sums, spreads: Floats, penalties: Floats) -> tuple[Floats, 
     values, vectors = np.linalg.eigh(centred[:, terms] / scale / scale.T)
     real = values > 1e-14 * values.max(initial=0.0)
     values, vectors = values[real, None], vectors[:, real] / scale
-    slopes = vectors @ (vectors.T @ centred[:, targets] / (values + penalties))
-    coefficients = np.zeros((design.size, slopes.shape[1]))
-    coefficients[terms] = slopes
-    coefficients[0] = sums.target_centre + means[targets] - means[terms] @ slopes
+    shrunk = (vectors.T @ centred[:, targets])[:, :, None] / (values + penalties)[:, None]
+    coefficients = np.zeros((design.size, *shrunk.shape[1:]))
+    coefficients[terms] = np.tensordot(vectors, shrunk, 1)
+    explained = np.tensordot(means[terms], coefficients[terms], 1)
+    coefficients[0] = (sums.target_centre + means[targets])[:, None] - explained
     return coefficients, design.intercept + (values / (values + penalties)).sum(axis=0)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from downslope.arrays import Floats, Indices
+from downslope.data.dataset import total
 from downslope.learn.matrix import Matrix, Tile, sums_by_code
 from downslope.learn.moments import Moments, extended_moments, moments
 from downslope.solve.whitening import congruence
@@ -59,3 +60,14 @@ def _group_sums(tile: Tile, codes: Indices, groups: int, scores: Floats) -> Floa
         cells = sums_by_code(codes * factor.size + factor.codes, values, groups * factor.size)
         parts.append(cells.reshape(groups, factor.size))
     return np.hstack(parts)
+
+
+def scores_middle(matrix: Matrix, roots: Floats, scores: Scores) -> Floats:
+    """Σ ssᵀ over rows, for several linear predictors. `roots` is slots x predictors x rank."""
+
+    def of_piece(piece: Tile) -> Floats:
+        pairs = zip(scores(piece).T, roots.swapaxes(0, 1), strict=True)
+        whitened = total(piece.times(root) * own[:, None] for own, root in pairs)
+        return np.dot(whitened.T, whitened)
+
+    return matrix.sum(lambda tile: total(map(of_piece, tile.pieces(roots.shape[2]))))

@@ -15,6 +15,7 @@ from downslope.errors import InputError
 from downslope.files import PathLike, written
 from downslope.models.bands import Bands
 from downslope.models.line import Line
+from downslope.models.odds import Odds
 from downslope.models.predictor import Predictor
 from downslope.models.target import Target
 from downslope.tables.columns import Column
@@ -99,7 +100,7 @@ def _predictor(packed: dict[str, Any]) -> Predictor:
     return Predictor(
         target=Target(**packed["target"]),
         encoding=encoding,
-        rule=Line(encoding.design, **rule),
+        rule=(Odds if packed["target"]["classes"] else Line)(encoding.design, **rule),
         columns={column["name"]: Column(**column) for column in packed["columns"]},
         weights=packed["weights"],
         counts=packed["counts"],

@@ -43,9 +43,7 @@ class Line:
                 for name, values in columns.items()
             }
 
-    def check_interval(self, interval: float, of_mean: bool) -> None:
-        if not 0 < interval < 1:
-            raise InputError(f"--interval must be between 0 and 1, such as 0.9, not {interval}.")
+    def check_interval(self, of_mean: bool) -> None:
         if self.covariance_root is None and (of_mean or self.bands is None):
             raise InputError(
                 "A ridge fit has no confidence interval for the mean. Leave out --mean."

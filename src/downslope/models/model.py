@@ -14,8 +14,6 @@ from downslope.notes import Note
 from downslope.report.plain import plain
 from downslope.tables.options import Reading, ReadingOptions
 
-COEFFICIENT_FIGURES = ["estimate", "std_error", "statistic", "p_value", "low", "high"]
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
@@ -29,12 +27,22 @@ class Model:
     scores: dict[str, Any]
     notes: list[Note]
     ranking: list[int]  # Rows of `coefficients`, from the one that matters most.
+    tuning: pl.DataFrame | None  # With `tune`, the models that were compared.
     predictor: Predictor
     inputs: list[Path] = field(default_factory=list)  # Never to be written over.
 
     @property
     def target(self) -> str:
         return self.predictor.target.name
+
+    @property
+    def classes(self) -> list[str] | None:
+        """In the order of the confusion table. The first is the baseline."""
+        return self.predictor.target.classes
+
+    @property
+    def positive(self) -> str | None:
+        return self.classes[1] if self.classes and len(self.classes) == 2 else None
 
     def predict(
         self,
@@ -48,7 +56,7 @@ class Model:
         """One row for each row of `data`, in order.
 
         `interval=0.9` adds `low` and `high`, which hold 90% of new values or, with `mean`, the
-        true mean with 90% confidence.
+        true mean with 90% confidence. For classes they bound the positive one's probability.
         """
         with thread_limit(threads):
             sources = self.predictor.open(data, Reading(**reading))
@@ -72,12 +80,15 @@ class Model:
             "method": self.method,
             "target": self.target,
             "question": self.predictor.target.label,
+            "classes": self.classes,
+            "positive": self.positive,
             "rows_read": self.rows_read,
             "rows_used": self.rows_used,
             "coefficients": self.coefficients.to_dicts(),
             "scores": self.scores,
             "notes": list(map(asdict, self.notes)),
             "ranking": self.ranking,
+            "tuning": None if self.tuning is None else self.tuning.to_dicts(),
         }
         return dict(plain(fields))
 
@@ -96,13 +107,12 @@ def load(path: PathLike) -> Model:
     with file.read(path) as (result, predictor):
         return Model(
             **{name: result[name] for name in ("task", "method", "rows_read", "rows_used")},
-            coefficients=pl.DataFrame(
-                result["coefficients"],
-                schema_overrides=dict.fromkeys(COEFFICIENT_FIGURES, pl.Float64),
-                infer_schema_length=None,
+            coefficients=pl.DataFrame(result["coefficients"], infer_schema_length=None).cast(
+                {pl.Null: pl.Float64}
             ),
             scores=result["scores"],
             notes=[Note(**note) for note in result["notes"]],
             ranking=result["ranking"],
+            tuning=result["tuning"] and pl.DataFrame(result["tuning"]),
             predictor=predictor,
         )

@@ -13,10 +13,13 @@ from downslope.data.block import Block
 from downslope.data.dataset import total
 from downslope.errors import InputError
 from downslope.learn.design import Design
-from downslope.learn.matrix import tiles
+from downslope.learn.matrix import Tile, tiles
 from downslope.models.line import Line
 from downslope.models.metrics import Errors
+from downslope.models.odds import Odds
 from downslope.models.target import Target
+from downslope.models.verdicts import Verdicts
+from downslope.notes import listing, quoted
 from downslope.tables.cells.labels import LevelFinder
 from downslope.tables.columns import Column
 from downslope.tables.encoding import Encoding
@@ -41,7 +44,7 @@ _FLAG_WORDS = pl.Series(
 class Predictor:
     target: Target
     encoding: Encoding
-    rule: Line
+    rule: Line | Odds
     columns: dict[str, Column]  # As the training file wrote them.
     weights: str | None = None
     counts: str | None = None
@@ -53,7 +56,11 @@ class Predictor:
         self, sources: Sources, interval: float | None, of_mean: bool, whole_rows: bool = False
     ) -> Iterator[pl.DataFrame]:
         if interval is not None:
-            self.rule.check_interval(interval, of_mean)
+            if not 0 < interval < 1:
+                raise InputError(
+                    f"--interval must be between 0 and 1, such as 0.9, not {interval}."
+                )
+            self.rule.check_interval(of_mean)
         elif of_mean:
             raise InputError(
                 "--mean says what an interval is for. Give --interval too, such as 0.95."
@@ -73,23 +80,48 @@ class Predictor:
     def score(self, sources: Sources) -> dict[str, Any]:
         weighing = self._present(sources, [self.weights, self.counts])
 
-        def measure(rows: Incoming) -> tuple[int, int, Errors]:
-            actual, weights = rows.numbers[self.target.name], self._weights(rows, weighing)
+        def measure(rows: Incoming) -> tuple[int, int, Errors | Verdicts]:
+            actual, weights = self._actual(rows), self._weights(rows, weighing)
             usable = np.flatnonzero(~np.isnan(actual) & (True if weights is None else weights > 0))
-            block = replace(self._block(rows)[0], targets=actual[:, None], weights=weights).take(
-                usable
-            )
-            predicted, mean = self._columns(block, None, False)[0].to_numpy(), self.rule.mean
-            errors = Errors.of(block.targets[:, 0], predicted, mean, mean, block.weights)
-            return len(rows), len(block), errors
+            block = replace(self._block(rows)[0], targets=actual[:, None], weights=weights)
+            parts = map(self._judged, tiles(self._design, block.take(usable)))
+            return len(rows), len(usable), total(parts)
 
-        read, used, errors = total(self._map(sources, [self.target.name, *weighing], measure))
+        read, used, record = total(self._map(sources, [*self.target.columns, *weighing], measure))
         if not used:
-            raise InputError(
-                f"{sources.parts[0].name} has no row with a {self.target.name} to score."
+            raise InputError(f"{sources.parts[0].name} has no row with a {self.target.name}.")
+        scores = record.scores()
+        own = {"cost": scores["rmse"] ** 2 / 2} if "rmse" in scores else {}
+        return {"rows_read": read, "rows_used": used, **own, **scores}
+
+    def _judged(self, tile: Tile) -> Any:
+        rule, actual, weights = self.rule, tile.block.targets[:, 0], tile.block.weights
+        if isinstance(rule, Odds):
+            return Verdicts.of(
+                actual, rule.logits(tile), np.array(rule.shares), rule.threshold, weights
             )
-        scores = errors.scores()
-        return {"rows_read": read, "rows_used": used, "cost": scores["rmse"] ** 2 / 2, **scores}
+        return Errors.of(actual, rule.predict(tile)["prediction"], rule.mean, rule.mean, weights)
+
+    def _actual(self, rows: Incoming) -> Floats:
+        """The target, or its class number, with NaN for a gap."""
+        target, classes = self.target, self.target.classes
+        if classes is None:
+            return rows.numbers[target.name]
+        if target.name in rows.labels:
+            cells = rows.labels[target.name]
+            codes = rows.codes(target.name, LevelFinder([*classes, None]))
+            unknown = codes > len(classes)
+            actual = np.where(codes == len(classes), np.nan, codes * ~unknown)
+        else:
+            numbers = np.column_stack([rows.numbers[name] for name in target.columns])
+            cells, actual = pl.Series(numbers[:, 0]), target.class_of(numbers)
+            unknown = np.isnan(actual) & ~np.isnan(numbers).any(axis=1)
+        if unknown.any() and not target.rest:
+            raise InputError(
+                f"{target.name} has the class {quoted(str(cells[int(unknown.argmax())]))}, but the "
+                f"model knows only {listing(map(quoted, classes), 10)}. Remove those rows."
+            )
+        return actual
 
     def _map(
         self,
@@ -122,6 +154,8 @@ class Predictor:
         codes = codes.reshape(len(encoding.categories), count).T
         block = encoding.encode(Block(raw.T, np.empty((count, 0)), codes))
         numbers, (low, high) = block.numbers[:, : len(raw)], self._ranges
+        if any(unclipped := [column.seen is not None for column in encoding.numbers]):
+            numbers = np.where(unclipped, raw.T, numbers)
         gaps = np.isnan(raw).any(axis=0)
         flags = (
             (codes == [len(column.levels) for column in encoding.categories]).any(axis=1)
@@ -135,7 +169,16 @@ class Predictor:
 
     def _columns(self, block: Block, interval: float | None, of_mean: bool) -> list[pl.Series]:
         parts = [self.rule.predict(tile, interval, of_mean) for tile in tiles(self._design, block)]
-        return [pl.Series(name, np.concatenate([p[name] for p in parts])) for name in parts[0]]
+        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        columns = []
+        if classes := self.target.classes:
+            columns.append(self._classes.gather(found.pop("prediction")))
+            columns += map(pl.Series, (f"p_{name}" for name in classes), found.pop("p").T)
+        return [*columns, *map(pl.Series, found, found.values())]
+
+    @cached_property
+    def _classes(self) -> pl.Series:
+        return self.target.typed_classes()
 
     @cached_property
     def _design(self) -> Design:
@@ -147,7 +190,7 @@ class Predictor:
 
     @cached_property
     def _ranges(self) -> Floats:
-        return np.array([[c.low, c.high] for c in self.encoding.numbers]).reshape(-1, 2).T
+        return np.array([c.seen or [c.low, c.high] for c in self.encoding.numbers]).reshape(-1, 2).T
 
 
 def _beside(given: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:

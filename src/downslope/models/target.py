@@ -1,13 +1,53 @@
 """What a model predicts."""
 
+import re
 from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Floats
+from downslope.notes import figure
 
 
 @dataclass(frozen=True)
 class Target:
+    """A number, or `classes`. Of two classes the second is the positive one."""
+
     name: str
     log: bool = False
+    classes: list[str] | None = None
+    above: float | str | None = None  # A number or a column: the class is whether it is exceeded.
+    values: list[float] | None = None  # For a column of numbers, the value of each class.
+    rest: bool = False  # Whether class 0 stands for every label but the positive one.
 
     @property
     def label(self) -> str:
+        if self.above is not None:
+            limit = self.above if isinstance(self.above, str) else figure(self.above, 12)
+            return f"{self.name} > {limit}"
         return f"log({self.name})" if self.log else self.name
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.name, self.above] if isinstance(self.above, str) else [self.name]
+
+    def class_of(self, numbers: Floats) -> Floats:
+        """From rows x `columns` to each row's class, or NaN where it has none."""
+        if self.above is not None:
+            limit = numbers[:, 1] if isinstance(self.above, str) else self.above
+            return np.where(np.isnan(numbers).any(axis=1), np.nan, numbers[:, 0] > limit)
+        found = np.full(len(numbers), np.nan)
+        for place, value in enumerate(self.values or []):
+            found[numbers[:, 0] == value] = place
+        return found
+
+    def typed_classes(self) -> pl.Series:
+        """Booleans and numbers are predicted as such."""
+        names = pl.Series("prediction", self.classes, pl.String)
+        if set(names) == {"false", "true"}:
+            return names == "true"
+        for dtype, pattern in ((pl.Int64, ""), (pl.Float64, r"(\.[0-9]+)?")):
+            if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})" + pattern, name) for name in names):
+                return names.cast(dtype)
+        return names

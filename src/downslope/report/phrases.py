@@ -1,31 +1,95 @@
-"""The sentences that state a result, shared by the terminal and the page."""
+"""The sentences and small tables that state a result, shared by the terminal and the page."""
 
 from typing import Any
 
-from downslope.notes import counted, figure
+from downslope.notes import counted, figure, quoted
 
 
 def headlines(result: dict[str, Any], full: bool) -> list[str]:
-    scores = result["scores"]
-    return [
-        f"{result['question']} by {result['method']}, on {rows_used(result)}.",
-        error_sentence(scores["held_out"], "Held-out error"),
-        _fit_sentence(scores, full),
-    ]
+    scores, classes = result["scores"], result["classes"]
+    how = f"by {result['method']}, on {rows_used(result)}."
+    if not classes:
+        top = f"{result['question']} {how}"
+        return [top, *error_sentences(scores["held_out"], "Held-out"), _fit_sentence(scores, full)]
+    which = f"{len(classes)} classes, against {quoted(classes[0])}"
+    if result["positive"]:
+        which = f"positive: {quoted(result['positive'])}"
+    lines = [f"Classified {result['question']} ({which}) {how}"]
+    lines += error_sentences(scores["held_out"], "Held-out", scores.get("threshold"))
+    return lines + [_fit_sentence(scores, full)] * full
 
 
 def rows_used(result: dict[str, Any]) -> str:
-    read = counted(result["rows_read"], "row")
-    return (
-        read if result["rows_used"] == result["rows_read"] else f"{result['rows_used']:,} of {read}"
-    )
+    read, used = counted(result["rows_read"], "row"), result["rows_used"]
+    return read if used == result["rows_read"] else f"{used:,} of {read}"
 
 
-def error_sentence(scores: dict[str, Any], title: str) -> str:
+def error_sentences(
+    scores: dict[str, Any], title: str, threshold: float | None = None
+) -> list[str]:
+    baseline = scores["baseline"]
+    if "rmse" in scores:
+        return [
+            f"{title} RMSE {figure(scores['rmse'])} "
+            f"(guessing the mean: {figure(baseline['rmse'])}), "
+            f"MAE {figure(scores['mae'])}, R² {share(scores['r2'])}."
+        ]
+    cut = f" at threshold {threshold:g}" if threshold else ""
+    return [
+        f"{title} accuracy {percent(scores['accuracy'])} "
+        f"(guessing: {percent(baseline['accuracy'])}), "
+        f"log-loss {figure(scores['log_loss'], 3)} (guessing: {figure(baseline['log_loss'], 3)}).",
+        f"AUC {share(scores['auc'])}; precision {percent(scores['precision'])} and recall "
+        f"{percent(scores['recall'])}{cut}.",
+    ]
+
+
+def confusion_rows(confusion: list[list[float]], classes: list[str], title: str) -> list[list[str]]:
+    heads = [f"said {name}" if len(classes) < 5 else name[: 56 // len(classes)] for name in classes]
+    rows = zip(classes, confusion, strict=True)
+    return [[title, *heads], *([f"is {name}", *map(figure, row)] for name, row in rows)]
+
+
+def tuning_rows(tuning: list[dict[str, Any]], most: int) -> list[list[str]]:
+    """Best first, always with the chosen model and the plainest."""
+    measure, title = ("rmse", "RMSE") if "rmse" in tuning[0] else ("log_loss", "log-loss")
+    ranked = sorted(tuning, key=lambda row: row[measure])
+    shown = sorted(ranked, key=lambda row: not (row["chosen"] or row is tuning[0]))[:most]
+    count = f"{len(shown)} of " * (len(shown) < len(tuning)) + counted(len(tuning), "model")
+    return [
+        [f"{count} compared", "terms", "penalty", title, ""],
+        *(
+            [
+                r["model"],
+                f"{r['terms']:,}",
+                figure(r["penalty"], 2),
+                figure(r[measure]),
+                "chosen" * r["chosen"],
+            ]
+            for r in ranked
+            if r in shown
+        ),
+    ]
+
+
+def term_name(term: dict[str, Any]) -> str:
+    return f"{term['class']}: {term['term']}" if "class" in term else str(term["term"])
+
+
+def term_columns(result: dict[str, Any], full: bool) -> dict[str, str]:
+    """Which figures of the coefficient table to show, and their headings."""
+    columns, classes = {"estimate": "estimate"}, result["classes"]
+    known = any(term["std_error"] is not None for term in result["coefficients"])
+    if known:
+        columns |= {"std_error": "std error"} | (
+            {"statistic": "z" if classes else "t"} if full else {}
+        )
+    if known and (full or not classes):
+        columns |= {"low": "95% low", "high": "95% high"}
     return (
-        f"{title}: RMSE {figure(scores['rmse'])} (guessing the mean: "
-        f"{figure(scores['baseline']['rmse'])}), MAE {figure(scores['mae'])}, "
-        f"R² {share(scores['r2'])}."
+        columns
+        | ({"odds_ratio": "odds ratio"} if classes else {})
+        | ({"p_value": "p"} if known else {})
     )
 
 
@@ -37,6 +101,12 @@ def share(value: float | None) -> str:
     return f"{value:.{places}f}"
 
 
+def percent(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{3 if 0.999 < value < 1 else 1}%}"
+
+
 def p_value(value: float | None, full: bool = False) -> str:
     if value is None or full:
         return figure(value, 3)
@@ -44,13 +114,23 @@ def p_value(value: float | None, full: bool = False) -> str:
 
 
 def _fit_sentence(scores: dict[str, Any], full: bool) -> str:
-    parts = [f"R² {share(scores['r2'])}"]
-    if scores["adjusted_r2"] is not None:
-        parts[0] += f" (adjusted {share(scores['adjusted_r2'])})"
+    if "log_loss" in scores:
+        parts = [
+            f"accuracy {percent(scores['accuracy'])}",
+            f"log-loss {figure(scores['log_loss'], 3)}",
+        ]
+        parts.append(f"pseudo R² {share(scores['pseudo_r2'])}")
+    else:
+        adjusted = scores["adjusted_r2"]
+        parts = [
+            f"R² {share(scores['r2'])}" + f" (adjusted {share(adjusted)})" * (adjusted is not None)
+        ]
     named = {"residual_sd": "residual SD", "f": "F", "aic": "AIC"}
     if full:
         named |= {"f_p_value": "p of F", "bic": "BIC", "df_residual": "residual df"}
     parts += [
-        f"{label} {figure(scores[key])}" for key, label in named.items() if scores[key] is not None
+        f"{label} {figure(scores[key])}"
+        for key, label in named.items()
+        if scores.get(key) is not None
     ]
     return f"Fit: {', '.join(parts)}."

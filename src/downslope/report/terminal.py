@@ -8,22 +8,37 @@ from downslope.report import phrases
 from downslope.report.text import table, wrapped
 
 _SCREEN_LINES = 23
-_FEWEST_TERMS = 5
+_FEWEST_TERMS = 4
+_FEW_CLASSES = 6
 
 
 def fit_summary(result: dict[str, Any], full: bool = False) -> str:
-    top = [line for text in phrases.headlines(result, full) for line in wrapped(text)]
+    parts = [sentences(phrases.headlines(result, full))]
+    if result["classes"] and (full or len(result["classes"]) <= _FEW_CLASSES):
+        confusion = result["scores"]["held_out"]["confusion"]
+        parts.append(table(phrases.confusion_rows(confusion, result["classes"], "held out")))
+    if result["tuning"]:
+        parts.append(table(phrases.tuning_rows(result["tuning"], 99 if full else 4), whole=True))
     notes = note_lines(result["notes"], full)
-    room = max(_SCREEN_LINES - len(top) - len(notes) - 4, _FEWEST_TERMS)
-    return "\n\n".join("\n".join(part) for part in (top, _terms(result, room, full), notes) if part)
+    room = _SCREEN_LINES - sum(len(part) + 1 for part in [*parts, notes] if part) - 1
+    return paragraphs([*parts, _terms(result, max(room, _FEWEST_TERMS), full), notes])
 
 
 def score_summary(scores: dict[str, Any], result: dict[str, Any]) -> str:
-    lines = [
-        f"{result['question']}: {phrases.rows_used(scores)} scored.",
-        phrases.error_sentence(scores, "Error"),
-    ]
-    return "\n".join(line for text in lines for line in wrapped(text))
+    title = f"{result['question']}, scored on {phrases.rows_used(scores)}."
+    errors = phrases.error_sentences(scores, "Here:", result["scores"].get("threshold"))
+    parts = [sentences([title, *errors])]
+    if result["classes"]:
+        parts.append(table(phrases.confusion_rows(scores["confusion"], result["classes"], "")))
+    return paragraphs(parts)
+
+
+def sentences(texts: list[str]) -> list[str]:
+    return [line for text in texts for line in wrapped(text)]
+
+
+def paragraphs(parts: list[list[str]]) -> str:
+    return "\n\n".join("\n".join(part) for part in parts if part)
 
 
 def note_lines(notes: list[dict[str, Any]], full: bool) -> list[str]:
@@ -38,21 +53,16 @@ def note_lines(notes: list[dict[str, Any]], full: bool) -> list[str]:
 
 
 def _terms(result: dict[str, Any], room: int, full: bool) -> list[str]:
-    terms = result["coefficients"]
-    title = "term"
+    terms, title = result["coefficients"], "term"
     if not full and len(terms) > room:
         title = f"top {min(room, len(result['ranking']))} of {len(terms):,} (see --full)"
         terms = [terms[row] for row in result["ranking"][:room]]
-    digits = 6 if full else 4
-    columns = {"estimate": "estimate"}
-    if any(term["std_error"] is not None for term in terms):
-        columns |= {"std_error": "std error"} | ({"statistic": "t"} if full else {})
-        columns |= {"low": "95% low", "high": "95% high", "p_value": "p"}
+    columns, digits = phrases.term_columns(result, full), 6 if full else 4
     rows = [[title, *columns.values()]]
     for term in terms:
         cells = (
             phrases.p_value(term[name], full) if name == "p_value" else figure(term[name], digits)
             for name in columns
         )
-        rows.append([term["term"], *cells])
+        rows.append([phrases.term_name(term), *cells])
     return table(rows, whole=full)

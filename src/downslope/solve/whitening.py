@@ -88,7 +88,7 @@ def _orthonormalise(gram: Floats, blur: Floats) -> tuple[Floats, Mask]:
                 return vectors, np.ones(size, dtype=bool)
         if size == 1:
             return np.ones((1, 1)), np.zeros(1, dtype=bool)
-    half = size // 2
+    half, blur = size // 2, blur[blur.any(axis=1)]
     first, first_kept = _orthonormalise(gram[:half, :half], blur[:, :half])
     basis = first[:, first_kept]
     overlap = basis.T @ gram[:half, half:]

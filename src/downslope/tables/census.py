@@ -72,6 +72,7 @@ class Dropped:
 @dataclass(frozen=True)
 class Census:
     block_rows: list[int]
+    least_weights: list[float]  # In each block.
     observations: float  # Rows, each as many times as its count says.
     weight: float
     log_precision: float  # Σ count · log(precision), which the likelihood needs.
@@ -124,7 +125,8 @@ def take_census(selection: Selection, transforms: Sequence[Transform], target: T
         if selection.groups:
             groups = np.zeros(len(table.levels[selection.groups].names), dtype=bool)
             groups[block.groups] = True
-        sizes = ([len(block)], observations, weight, log_precision)
+        least = 1.0 if block.weights is None else float(block.weights.min(initial=np.inf))
+        sizes = ([len(block)], [least], observations, weight, log_precision)
         return (*sizes, spans, targets, levels, groups, Dropped(dropped))
 
     return Census(*total(table.blocks.map(count)))  # type: ignore[arg-type]

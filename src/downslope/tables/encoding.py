@@ -30,6 +30,7 @@ class Number:
     has_gaps: bool = False
     degree: int = 1
     single: bool = False
+    seen: list[float] | None = None  # The range before the transform, where that clips it.
 
     @property
     def name(self) -> str:

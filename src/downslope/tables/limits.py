@@ -9,3 +9,4 @@ LEVELS = 5_000
 TERMS = 5_000  # Unless the table has fewer rows than this.
 WIDE_CELLS = 100_000_000  # Rows times terms, where there are more terms than rows.
 DEGREE = 20
+CLASSES = 200

@@ -1,0 +1,1 @@
+"""Choosing a penalty and a form of model by cross-validation."""
