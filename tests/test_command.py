@@ -27,6 +27,7 @@ def process(*arguments, **options):
 
 def test_fit_predict_and_score_match_python(run, fitted, houses):
     assert json.loads(run("fit", "houses.csv", "price", "--json")[1]) == fitted.as_dict()
+    assert sorted(os.listdir()) == ["houses.csv", MODEL, "houses.price.report.html"]
     rows = pl.read_csv(
         run("predict", MODEL, "houses.csv", "--interval", 0.9)[1].encode(), try_parse_dates=True
     )
@@ -112,6 +113,14 @@ def test_a_full_disk_leaves_earlier_files_whole(fitted, output):
     )
     assert (done.returncode, done.stderr[:23]) == (2, "downslope: Cannot write")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_model_is_not_replaced_unless_its_report_is_written_too(run, fitted):
+    before = Path(MODEL).read_bytes()
+    os.remove("houses.price.report.html"), os.mkdir("houses.price.report.html")
+    assert run("fit", "houses.csv", "price", "--degree", 2)[0] == 2
+    assert Path(MODEL).read_bytes() == before
+    assert run("fit", "houses.csv", "price", "--degree", 2, "--no-report")[0] == 0
 
 
 def test_an_input_is_never_overwritten(run, fitted):

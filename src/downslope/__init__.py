@@ -8,14 +8,36 @@ from downslope.notes import Note
 
 if TYPE_CHECKING:
     from downslope import estimators
+    from downslope.jobs.descend import descend
     from downslope.jobs.fit import fit
+    from downslope.jobs.minimize import cost, minimize
+    from downslope.models.descent import Descent
     from downslope.models.model import Model, load
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Model", "Note", "estimators", "fit", "load"]
+__all__ = [
+    "Descent",
+    "InputError",
+    "Model",
+    "Note",
+    "cost",
+    "descend",
+    "estimators",
+    "fit",
+    "load",
+    "minimize",
+]
 
 # Imported on first use, so that each entry point pays only for the libraries that it needs.
-_HOMES = {"fit": "jobs.fit", "load": "models.model", "Model": "models.model"}
+_HOMES = {
+    "descend": "jobs.descend",
+    "cost": "jobs.minimize",
+    "minimize": "jobs.minimize",
+    "Descent": "models.descent",
+    "fit": "jobs.fit",
+    "load": "models.model",
+    "Model": "models.model",
+}
 
 
 def __getattr__(name: str) -> Any:

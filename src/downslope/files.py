@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeAlias
 
@@ -20,6 +21,29 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
         raise InputError(f"{path} is an input and would be overwritten. Choose another name.")
 
 
+_drafts: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("drafts", default=None)
+
+
+@contextmanager
+def together() -> Iterator[list[tuple[Path, Path]]]:
+    """Files that are `written` in the block all take their places at its end, or none does."""
+    if (outer := _drafts.get()) is not None:
+        yield outer
+        return
+    drafts: list[tuple[Path, Path]] = []
+    token = _drafts.set(drafts)
+    try:
+        yield drafts
+        for draft, final in drafts:
+            with _explained(final):
+                draft.replace(final)
+    finally:
+        _drafts.reset(token)
+        for draft, _ in drafts:
+            with suppress(OSError):
+                draft.unlink()
+
+
 @contextmanager
 def written(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Give a draft path beside `path`, which takes its place only if the block succeeds."""
@@ -28,15 +52,18 @@ def written(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     if final.exists() and not final.is_file():
         raise InputError(f"Cannot write {path}: it is not an ordinary file. Choose another name.")
     draft = final.with_name(f".downslope-{os.urandom(6).hex()}.part")
-    try:
+    with together() as drafts, _explained(path):
+        drafts.append((draft, final))
         draft.touch(mode=final.stat().st_mode if final.exists() else 0o666, exist_ok=False)
         yield draft
-        draft.replace(final)
+
+
+@contextmanager
+def _explained(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. "
             "Free some space or choose another folder."
         ) from error
-    finally:
-        if draft.exists():
-            draft.unlink()

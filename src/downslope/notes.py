@@ -47,4 +47,4 @@ def figure(value: float | None, digits: int = 4) -> str:
         return "-"
     if 10 ** (digits - 1) <= abs(value) < 1e10:
         return f"{value:,.0f}"
-    return f"{value + 0.0:.{digits}g}"
+    return f"{value + 0.0:,.{digits}g}"

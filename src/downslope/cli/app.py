@@ -11,6 +11,7 @@ import click
 import downslope
 from downslope.cli import options as shared
 from downslope.errors import InputError
+from downslope.files import together
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -41,25 +42,30 @@ def app() -> None:
 @click.option("--groups", metavar="COLUMN", help="Cluster the errors and the folds by this.")
 @click.option("--penalty", default="0", metavar="X|auto", help="Ridge strength; none by default.")
 @click.option("--tune", is_flag=True, help="Choose the degree, penalty, logs and clipping.")
-@click.option("--task", type=click.Choice(["regression", "classification"]), help="Else guessed.")
-@click.option("--positive", metavar="CLASS", help="The class to predict.")
+@shared.question
 @click.option("--above", metavar="X|COLUMN", help="Classify whether the target exceeds this.")
 @click.option(
     "--threshold", type=float, metavar="0.5", help="Predict positive from this chance up."
 )
+@shared.choice("--solver", ["auto", "normal", "descent", "sgd"], "How to find the coefficients.")
 @shared.seed
-@shared.prefix
+@shared.outputs
 @click.option("--full", is_flag=True, help="Print every term and note.")
 @shared.common
-def fit(output: str | None, full: bool, as_json: bool, **options: Any) -> None:
-    """Fit the column TARGET from the others, and save the model."""
+def fit(output: str | None, no_report: bool, full: bool, as_json: bool, **options: Any) -> None:
+    """Fit the column TARGET from the others, and write the model and a report."""
     from downslope.cli.output import output_paths, show, show_json
 
     with suppress(ValueError):
         options["penalty"] = float(options["penalty"])
-    paths = output_paths(output, options["data"], options["target"], [".model.json"])
+    paths = output_paths(
+        output, options["data"], options["target"], [".model.json", ".report.html"][: 2 - no_report]
+    )
     model = downslope.fit(**options)
-    model.save(paths[0])
+    with together():
+        model.save(paths[0])
+        for path in paths[1:]:
+            model.report(path)
     if as_json:
         show_json(model.as_dict())
     else:
@@ -95,6 +101,37 @@ def score(model: str, as_json: bool, **options: Any) -> None:
         show_json(scores)
     else:
         show(score_summary(scores, loaded.as_dict()))
+
+
+@app.command()
+@shared.data
+@click.argument("target")
+@shared.using
+@shared.ignore
+@shared.numbers("--rate", "The learning rate, or several as a,b. Chosen by default.")
+@shared.numbers("--start", "The first θ as a,b, intercept first. Zeros by default.")
+@click.option(
+    "--steps", type=int, metavar="N", help="Take exactly this many; else until converged."
+)
+@click.option("--scale/--no-scale", default=True, help="Step on standardised columns.")
+@shared.intercept
+@click.option("--batch-size", type=int, metavar="N", help="Rows for each step; all by default.")
+@shared.question
+@shared.seed
+@shared.outputs
+@shared.common
+def descend(output: str | None, no_report: bool, as_json: bool, **options: Any) -> None:
+    """Watch gradient descent fit the column TARGET, on a page that you can steer."""
+    from downslope.cli.output import output_paths, show, show_json
+
+    paths = output_paths(output, options["data"], options["target"], [".report.html"][no_report:])
+    result = downslope.descend(**options)
+    for path in paths:
+        result.report(path)
+    if as_json:
+        show_json(result.as_dict())
+    else:
+        show(result.summary(), paths)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import click
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def together(*decorators: Decorator) -> Decorator:
+def combined(*decorators: Decorator) -> Decorator:
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -20,6 +20,18 @@ def together(*decorators: Decorator) -> Decorator:
 
 def columns(name: str, help: str, metavar: str = "COLUMNS") -> Decorator:
     return click.option(name, multiple=True, metavar=metavar, help=help, callback=_none_if_empty)
+
+
+def numbers(name: str, help: str) -> Decorator:
+    def parse(_context: Any, _option: Any, values: tuple[str, ...]) -> list[float] | None:
+        try:
+            return [float(part) for value in values for part in value.split(",")] or None
+        except ValueError as error:
+            raise click.BadParameter(
+                "give numbers with commas between, such as 0.01,0.1"
+            ) from error
+
+    return click.option(name, multiple=True, metavar="NUMBERS", help=help, callback=parse)
 
 
 def choice(name: str, values: list[str], help: str) -> Decorator:
@@ -41,9 +53,18 @@ data = click.argument("data", nargs=-1, required=True, callback=_none_if_empty)
 using = columns("--using", "Use only these, as a,b or by repeating the option.")
 ignore = columns("--ignore", "Leave these out.")
 intercept = click.option("--intercept/--no-intercept", default=True, help="Fit a constant term.")
-prefix = click.option("-o", "--output", metavar="PREFIX", help="Start of the output files' names.")
+question = combined(
+    click.option(
+        "--task", type=click.Choice(["regression", "classification"]), help="Else guessed."
+    ),
+    click.option("--positive", metavar="CLASS", help="The class to predict."),
+)
+outputs = combined(
+    click.option("-o", "--output", metavar="PREFIX", help="Start of the output files' names."),
+    click.option("--no-report", is_flag=True, help="Write no HTML page."),
+)
 seed = click.option("--seed", default=0, metavar="N", help="Decides folds and samples.")
-common = together(
+common = combined(
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."),
     click.option(
         "--threads",

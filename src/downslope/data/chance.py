@@ -28,8 +28,9 @@ def sampled(rows: Indices, share: float, seed: int) -> Mask:
 def spaced(count: int, share: float, seed: int) -> Indices:
     """One random row from each run of 1 / `share`, at no cost for the rows passed over."""
     run = round(1 / share)
-    starts = np.arange(0, count - run + 1, run)
-    return starts + (_scramble(starts, ~seed) % np.uint64(run)).astype(np.intp)
+    starts = np.arange(0, count, run)
+    rows = starts + (_scramble(starts + count, ~seed) % np.uint64(run)).astype(np.intp)
+    return rows[rows < count]
 
 
 def _scramble(numbers: Indices, seed: int) -> Indices:

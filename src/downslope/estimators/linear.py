@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from downslope.arrays import Floats
 from downslope.data.block import Block
-from downslope.errors import InputError
+from downslope.errors import InputError, one_of
 from downslope.estimators.checks import (
     checked_for_fit,
     checked_for_predict,
@@ -17,10 +18,12 @@ from downslope.estimators.checks import (
     require_finite,
 )
 from downslope.learn.arrays import array_matrix, in_own_units, rough_centre
+from downslope.learn.descending import fit_by_descent
 from downslope.learn.iterative import iterative_least_squares
 from downslope.learn.linear import least_squares, smallest, summed
 from downslope.learn.matrix import Matrix
 from downslope.learn.ridge import ridge_path
+from downslope.learn.surfaces import Surface
 from downslope.learn.wide import is_wide, reduced
 from downslope.solve.extended import Extended
 
@@ -31,16 +34,25 @@ _WIDEST_SPARSE = 1000
 class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Minimise Σ w (y - Xβ - intercept)² + alpha ‖β‖², for one target or many.
 
-    Where collinear columns leave a choice, `coef_` is the solution of least norm.
+    Where collinear columns leave a choice, `coef_` is the solution of least norm. `solver` may be
+    "descent" or "sgd", as in `downslope.fit`.
     """
 
-    def __init__(self, *, fit_intercept: bool = True, alpha: float = 0.0) -> None:
+    def __init__(
+        self, *, fit_intercept: bool = True, alpha: float = 0.0, solver: str = "auto"
+    ) -> None:
         self.fit_intercept = fit_intercept
         self.alpha = alpha
+        self.solver = solver
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # noqa: N803
         if not self.alpha >= 0:
             raise InputError(f"alpha must be zero or more, not {self.alpha}.")
+        one_of("solver", self.solver, ["auto", "descent", "sgd"])
+        if self.solver != "auto" and (self.alpha or np.ndim(y) != 1 or issparse(X)):
+            raise InputError(
+                "Descent is for one target, dense columns and no alpha. Use solver='auto'."
+            )
         numbers, y = checked_for_fit(self, X, y, multi_output=True, y_numeric=True)
         targets = (y if isinstance(y, np.ndarray) else y.toarray()).reshape(y.shape[0], -1)
         if targets.dtype != numbers.dtype:
@@ -80,6 +92,11 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
             return in_own_units(design, Extended.of(found[:, :, 0]), exact=False)
         solution = least_squares(matrix, centre, extended=len(block) * design.size <= _FREE_CELLS)
         coefficients = solution.coefficients
+        if self.solver != "auto":
+            distinct = matrix.over(design.terms[solution.whitening.kept])
+            surface = Surface.of(distinct, solution.gram.high, float(centre[0]))
+            found = fit_by_descent(surface, coefficients.high, self.solver == "sgd", seed=0)[0]
+            coefficients = Extended.of(found)
         if len(solution.redundant):
             both = np.hstack([coefficients.high, solution.relations])
             coefficients = Extended.of(smallest(both, both * spreads[:, None], count))

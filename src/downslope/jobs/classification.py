@@ -1,6 +1,6 @@
 """Fitting classes: maximum likelihood where it exists, else Firth's estimate or ridge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,12 +12,14 @@ from downslope.data.dataset import total
 from downslope.errors import InputError
 from downslope.jobs import cautions
 from downslope.jobs.coefficients import Estimates
+from downslope.jobs.drawn import Drawn
 from downslope.jobs.inference import criteria
 from downslope.jobs.outcome import HeldOut, Outcome, errors_named, penalty_named
 from downslope.jobs.problem import Problem
 from downslope.jobs.refits import fold_fits, penalised_fits
+from downslope.jobs.solvers import descended, logistic_surface, wants_descent
 from downslope.learn.firth import firth
-from downslope.learn.likelihood import Curvature, Likelihood, loss_and_errors
+from downslope.learn.likelihood import Curvature, Likelihood, class_sizes, loss_and_errors
 from downslope.learn.linear import least_squares
 from downslope.learn.logistic import Fit, maximum_likelihood, minimise
 from downslope.learn.matrix import Tile
@@ -52,7 +54,7 @@ class _Fit:
 
 def classify(problem: Problem, penalty: float, held_out: HeldOut | None = None) -> Outcome:
     """`held_out` stands in for the five refits, when a search has made its own."""
-    sizes = np.array(problem.matrix.sum_by_fold(partial(_class_sizes, count=problem.classes)))
+    sizes = np.array(problem.matrix.sum_by_fold(partial(class_sizes, classes=problem.classes)))
     if not sizes.sum(axis=0).all():
         answer = "No" if sizes[:, 0].any() else "Every"
         raise InputError(f"{answer} row has {problem.target.label}. Choose another --above.")
@@ -63,14 +65,15 @@ def classify(problem: Problem, penalty: float, held_out: HeldOut | None = None) 
 
     predict = held_out or partial(Tile.times_by_fold, coefficients=np.asarray(fit.folds))
 
-    def judge(tile: Tile) -> tuple[Verdicts, Verdicts]:
+    def judge(tile: Tile) -> tuple[Verdicts, Verdicts, list[Drawn]]:
         block = tile.block
         labels, weights = block.targets[:, 0], block.weights
         fitted = Verdicts.of(labels, tile.times(coefficients), shares, threshold, weights)
         logits = predict(tile)
-        return fitted, Verdicts.of(labels, logits, shares, threshold, weights)
+        unseen = Verdicts.of(labels, logits, shares, threshold, weights)
+        return fitted, unseen, Drawn.of(problem.matrix, tile, logits)
 
-    fitted, unseen = problem.matrix.sum(judge)
+    fitted, unseen, drawn = problem.matrix.sum(judge)
     scores, checked = fitted.scores(), unseen.scores()
     checked["baseline"] |= {
         "log_loss": -float(
@@ -91,13 +94,14 @@ def classify(problem: Problem, penalty: float, held_out: HeldOut | None = None) 
     if missed < 0.1 * usually_missed or scores["auc"] > 0.995:
         notes += cautions.on_giveaway_columns(problem)
     return Outcome(
-        fit.method, fit.estimates, rule, scores | {"held_out": checked}, notes, unseen.curves
+        fit.method,
+        fit.estimates,
+        rule,
+        scores | {"held_out": checked},
+        notes,
+        Drawn.joined(drawn),
+        curves=unseen.curves,
     )
-
-
-def _class_sizes(tile: Tile, count: int) -> Floats:
-    labels = tile.block.targets[:, 0].astype(np.intp)
-    return np.bincount(labels, tile.block.weights, count).astype(np.float64)
 
 
 def _unpenalised(problem: Problem, sizes: Floats) -> _Fit:
@@ -119,6 +123,14 @@ def _unpenalised(problem: Problem, sizes: Floats) -> _Fit:
         found = firth(likelihood, likelihood.zeros(), 1e-14 * unit * likelihood.parameters)
         method, notes = f"Firth's {method}", [note]
     _require_converged(found)
+    exact = found.coefficients
+    if wants_descent(problem) and separated:
+        notes.append(
+            Note("solver", [], "Firth's estimate was found by Newton's method, not descent.")
+        )
+    elif wants_descent(problem):
+        coefficients, how = descended(problem, logistic_surface(likelihood), exact)
+        found, method = replace(found, coefficients=coefficients), method + how
     by_fold = matrix.sum_by_fold(partial(likelihood.tile_hessian, coefficients=found.coefficients))
     root = _covariance_root(problem, likelihood.factored(total(by_fold)), found.coefficients)
     estimates = Estimates(
@@ -128,7 +140,7 @@ def _unpenalised(problem: Problem, sizes: Floats) -> _Fit:
         redundant=rank.redundant,
         relations=rank.relations,
     )
-    folds = fold_fits(problem, likelihood, found.coefficients, separated, rank.sums, by_fold)
+    folds = fold_fits(problem, likelihood, exact, separated, rank.sums, by_fold)
     tested = likelihood.parameters - (problem.classes - 1) * design.intercept
     return _Fit(method + errors_named(problem), estimates, root, folds, {"df_model": tested}, notes)
 
@@ -145,8 +157,11 @@ def _ridge(problem: Problem, penalty: float, sizes: Floats, held_out: HeldOut | 
         root = likelihood.factored(likelihood.hessian(found.coefficients)).root
     if held_out is None:
         folds = narrow.restore(penalised_fits(likelihood, found.coefficients, sizes, unit))
-    estimates = Estimates(Extended.of(narrow.restore(found.coefficients)), spreads)
-    method = f"ridge {_name(problem)}{penalty_named(problem, penalty)}"
+    coefficients, how = found.coefficients, ""
+    if wants_descent(problem):
+        coefficients, how = descended(problem, logistic_surface(likelihood), coefficients)
+    estimates = Estimates(Extended.of(narrow.restore(coefficients)), spreads)
+    method = f"ridge {_name(problem)}{penalty_named(problem, penalty)}{how}"
     return _Fit(method, estimates, root, folds, {"penalty": penalty}, [])
 
 

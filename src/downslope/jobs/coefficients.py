@@ -32,10 +32,16 @@ class Estimates:
     relations: Floats | None = None
 
 
-def tabulate(
-    encoding: Encoding, found: Estimates, target: Target
-) -> tuple[pl.DataFrame, list[int], list[Note]]:
-    """The table, its rows in order of importance, and the notes on redundant terms."""
+@dataclass(frozen=True)
+class Tabulated:
+    table: pl.DataFrame
+    ranking: list[int]  # Rows of the table, from the one that matters most.
+    ranked_columns: list[str]
+    units: Floats  # For each row, the change in its term that counts as typical.
+    notes: list[Note]
+
+
+def tabulate(encoding: Encoding, found: Estimates, target: Target) -> Tabulated:
     terms, design = Terms(encoding), encoding.design
     dropped = terms.places(found.redundant)
     relations: Floats = np.zeros((len(terms.names), 0))
@@ -76,7 +82,11 @@ def tabulate(
         table.insert_column(
             0, pl.Series("class", np.repeat((target.classes or [])[1:], len(terms.names)))
         )
-    return table, order[effects[order] >= 0].tolist(), notes
+    ranking = order[effects[order] >= 0].tolist()
+    columns = (name for row in ranking for name in terms.columns(row % len(terms.names)))
+    return Tabulated(
+        table, ranking, list(dict.fromkeys(columns)), np.tile(own_sizes, len(tables)), notes
+    )
 
 
 def _table(names: list[str], estimates: Floats, errors: Floats, freedom: float) -> pl.DataFrame:

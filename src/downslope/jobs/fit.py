@@ -11,6 +11,7 @@ from downslope.jobs.classification import CompleteSeparation, classify
 from downslope.jobs.coefficients import tabulate
 from downslope.jobs.options import ColumnList, Options, column_list
 from downslope.jobs.outcome import Outcome
+from downslope.jobs.plots import plot_data
 from downslope.jobs.problem import Problem, prepare
 from downslope.jobs.regression import regress
 from downslope.jobs.tuning.search import Choice, choose
@@ -47,6 +48,7 @@ def fit(
     positive: str | float | None = None,
     above: str | float | None = None,
     threshold: float | None = None,
+    solver: Literal["auto", "normal", "descent", "sgd"] = "auto",
     seed: int = 0,
     threads: int | None = None,
     **reading: Unpack[ReadingOptions],
@@ -72,6 +74,7 @@ def fit(
         positive: The class to predict. With more than two, it is set against the rest.
         above: A number or a column: classify whether the target exceeds it.
         threshold: The probability from which the positive class is predicted; 0.5 by default.
+        solver: "descent" or "sgd" reaches the coefficients by that means, for teaching.
         seed: Decides the folds and any samples.
         reading: Options that settle an ambiguous file, such as `decimal` and `dates`.
 
@@ -99,6 +102,7 @@ def fit(
         positive=positive,
         above=above,
         threshold=threshold,
+        solver=solver,
         seed=seed,
     )
     with thread_limit(threads):
@@ -108,8 +112,8 @@ def fit(
 def _fitted(problem: Problem) -> Model:
     choice, outcome, notes = _solved(problem)
     problem, roles = choice.problem, problem.roles
-    coefficients, ranking, redundant = tabulate(problem.encoding, outcome.estimates, problem.target)
-    notes += [*problem.notes, *choice.notes, *redundant, *outcome.notes]
+    terms = tabulate(problem.encoding, outcome.estimates, problem.target)
+    notes += [*problem.notes, *choice.notes, *terms.notes, *outcome.notes]
     if choice.penalty == problem.options.penalty and not problem.options.tune:
         notes += cautions.on_overfitting(problem, outcome.scores)
     notes.sort(key=lambda note: note.code not in _URGENT)
@@ -118,10 +122,10 @@ def _fitted(problem: Problem) -> Model:
         method=outcome.method,
         rows_read=problem.rows_read,
         rows_used=problem.census.rows,
-        coefficients=coefficients,
+        coefficients=terms.table,
         scores=plain(outcome.scores),
         notes=notes,
-        ranking=ranking,
+        ranking=terms.ranking,
         tuning=None if choice.comparison is None else pl.DataFrame(choice.comparison),
         predictor=Predictor(
             problem.target,
@@ -131,6 +135,7 @@ def _fitted(problem: Problem) -> Model:
             roles.weights,
             roles.counts,
         ),
+        plots=plot_data(problem, outcome, terms.ranked_columns) | {"units": terms.units},
         inputs=problem.paths,
     )
 

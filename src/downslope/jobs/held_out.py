@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Floats, Indices
+from downslope.jobs.drawn import Drawn
 from downslope.learn.matrix import Matrix, Tile
 from downslope.models.metrics import Errors
 from downslope.notes import Note, figure, rows_named
@@ -24,36 +25,39 @@ class _Worst:
     squares: Floats
     rows: Indices
 
-    @staticmethod
-    def of(squares: Floats, rows: Indices) -> _Worst:
-        if len(squares) > 100 * _WORST:  # A first cut that is cheaper than a partition.
-            above = np.flatnonzero(squares >= np.sort(squares[: 100 * _WORST])[-_WORST])
-            squares, rows = squares[above], rows[above]
-        top = np.argsort(-squares, kind="stable")[:_WORST]
-        return _Worst(squares[top], rows[top])
-
     def __add__(self, other: _Worst) -> _Worst:
-        return _Worst.of(np.r_[self.squares, other.squares], np.r_[self.rows, other.rows])
+        squares, rows = np.r_[self.squares, other.squares], np.r_[self.rows, other.rows]
+        return _Worst(squares[top := _largest(squares)], rows[top])
+
+
+def _largest(squares: Floats) -> Indices:
+    places = np.arange(min(len(squares), 100 * _WORST))
+    if len(places) < len(squares):  # A first cut that is cheaper than a partition.
+        places = np.flatnonzero(squares >= np.sort(squares[places])[-_WORST])
+    return places[np.argsort(-squares[places], kind="stable")[:_WORST]]
 
 
 def validate(
     matrix: Matrix, predict: Callable[[Tile], Floats], fold_means: Floats, log: bool, target: str
-) -> tuple[dict[str, Any], list[Note]]:
+) -> tuple[dict[str, Any], list[Note], Drawn]:
     """`predict` gives held-out predictions in the user's units; `fold_means` are the baseline's."""
 
-    def measure(tile: Tile) -> tuple[Errors, _Worst]:
+    def measure(tile: Tile) -> tuple[Errors, _Worst, list[Drawn]]:
         block, predicted = tile.block, predict(tile)
         assert block.rows is not None and block.folds is not None
         actual = np.exp(block.targets[:, 0]) if log else block.targets[:, 0]
         baseline = fold_means.take(block.folds)
         errors = Errors.of(actual, predicted, baseline, fold_means.mean(), block.weights)
         with np.errstate(over="ignore"):
-            return errors, _Worst.of(tile.weighted((actual - predicted) ** 2), block.rows)
+            squares = tile.weighted((actual - predicted) ** 2)
+        top = _largest(squares)
+        return errors, _Worst(squares[top], block.rows[top]), Drawn.of(matrix, tile, predicted, top)
 
-    errors, worst = matrix.sum(measure)
+    errors, worst, drawn = matrix.sum(measure)
     scores = errors.scores()
     exact = scores["rmse"] <= 1e-7 * scores["baseline"]["rmse"]
-    return scores, [] if exact else _outliers(errors, worst, matrix.rows, target)
+    notes = [] if exact else _outliers(errors, worst, matrix.rows, target)
+    return scores, notes, Drawn.joined(drawn, worst.rows)
 
 
 def _outliers(errors: Errors, worst: _Worst, rows: int, target: str) -> list[Note]:

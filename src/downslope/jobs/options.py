@@ -1,7 +1,7 @@
 """The options of `fit`, checked before any data is read."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TypeAlias
@@ -15,12 +15,12 @@ ColumnList: TypeAlias = str | Iterable[str] | None
 @dataclass(frozen=True)
 class Options:
     target: str
-    using: list[str] | None
-    ignore: list[str]
-    categorical: list[str]
-    numeric: list[str]
-    log: list[str]
-    interact: list[str]
+    using: Sequence[str] | None = None
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    log: Sequence[str] = ()
+    interact: Sequence[str] = ()
     degree: int = 1
     intercept: bool = True
     weights: str | None = None
@@ -34,6 +34,7 @@ class Options:
     positive: object = None
     above: float | str | None = None
     threshold: float | None = None
+    solver: str = "auto"
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -46,6 +47,7 @@ class Options:
         strength = isinstance(self.penalty, Real) and 0 <= float(self.penalty) < math.inf
         if not strength and self.penalty != "auto":
             raise InputError(f"--penalty must be zero or more, or auto, not {self.penalty!r}.")
+        one_of("solver", self.solver, ["auto", "normal", "descent", "sgd"])
         one_of("task", self.task, ["regression", "classification", None])
         if self.threshold is not None and not 0 < self.threshold < 1:
             raise InputError(f"--threshold must be between 0 and 1, not {self.threshold}.")
@@ -65,3 +67,16 @@ def column_list(columns: ColumnList) -> list[str]:
     if columns is None:
         return []
     return [columns] if isinstance(columns, str) else [str(column) for column in columns]
+
+
+def positive_numbers(option: str, given: float | Iterable[float]) -> list[float | None]:
+    values = list(given) if isinstance(given, Iterable) else [given]
+    if not values or not all(isinstance(v, Real) and 0 < float(v) < math.inf for v in values):
+        raise InputError(f"--{option} must be a number above zero, or several, not {given!r}.")
+    return [float(value) for value in values]
+
+
+def whole_number(option: str, given: int | None, least: int) -> int | None:
+    if given is not None and not (isinstance(given, Integral) and int(given) >= least):
+        raise InputError(f"--{option} must be a whole number from {least} up, not {given!r}.")
+    return given

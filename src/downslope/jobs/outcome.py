@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from downslope.arrays import Floats
 from downslope.jobs.coefficients import Estimates
+from downslope.jobs.drawn import Drawn
 from downslope.jobs.problem import Problem
 from downslope.learn.matrix import Tile
 from downslope.models.line import Line
@@ -24,6 +25,8 @@ class Outcome:
     rule: Line | Odds
     scores: dict[str, Any]
     notes: list[Note]
+    drawn: Drawn
+    inverse_root: Floats | None = None  # Of least squares' (XᵀWX)⁻¹, which gives leverages.
     curves: tuple[Curve, ...] = ()  # Of the held-out predictions of classes.
 
 

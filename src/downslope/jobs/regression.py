@@ -13,9 +13,11 @@ from downslope.jobs.held_out import validate
 from downslope.jobs.inference import fit_scores, uncertainty
 from downslope.jobs.outcome import HeldOut, Outcome, errors_named, penalty_named
 from downslope.jobs.problem import Problem
+from downslope.jobs.solvers import descended, wants_descent
 from downslope.learn.linear import Sums, fold_coefficients, least_squares, residual_squares, summed
 from downslope.learn.matrix import Tile
 from downslope.learn.ridge import ridge_path, spreads_in, term_spreads
+from downslope.learn.surfaces import Surface
 from downslope.learn.wide import reduced
 from downslope.models.bands import Bands
 from downslope.models.line import Line
@@ -34,6 +36,7 @@ class _Fit:
     sums: Sums
     folds: Floats
     notes: list[Note]
+    inverse_root: Floats | None = None
 
 
 def regress(problem: Problem, penalty: float, held_out: HeldOut | None = None) -> Outcome:
@@ -46,7 +49,9 @@ def regress(problem: Problem, penalty: float, held_out: HeldOut | None = None) -
         predicted, folds = tile.times_by_fold(fit.folds), tile.block.folds
         return unlogged(predicted) * fold_smearing[folds] if log else predicted
 
-    scores, notes = validate(matrix, held_out or refitted, fold_means, log, problem.target.name)
+    scores, notes, drawn = validate(
+        matrix, held_out or refitted, fold_means, log, problem.target.name
+    )
     notes += fit.notes
     found = fit.estimates
     line = Line(
@@ -72,7 +77,9 @@ def regress(problem: Problem, penalty: float, held_out: HeldOut | None = None) -
             f"Terms and fit are for {problem.target.label}; errors and predictions are not logged."
         )
         notes.append(Note("log_target", [problem.target.name], message))
-    return Outcome(fit.method, found, line, fit.scores | {"held_out": scores}, notes)
+    return Outcome(
+        fit.method, found, line, fit.scores | {"held_out": scores}, notes, drawn, fit.inverse_root
+    )
 
 
 def unlogged(values: Floats) -> Floats:
@@ -89,6 +96,13 @@ def _least_squares(problem: Problem) -> _Fit:
     free = matrix.rows * (design.dense_width + len(design.factors) + 1) <= _FREE_CELLS
     free = free and design.size <= 400
     solution = least_squares(matrix, target_centre(problem), extended=free, for_inference=True)
+    method = "weighted least squares" if problem.roles.weights else "least squares"
+    if wants_descent(problem):
+        distinct = matrix.over(design.terms[solution.whitening.kept])
+        surface = Surface.of(distinct, solution.gram.high, float(target_centre(problem)[0]))
+        found, how = descended(problem, surface, solution.coefficients.high)
+        method, squares = method + how, residual_squares(matrix, found)
+        solution = replace(solution, coefficients=Extended.of(found), residual_squares=squares)
     terms, residual = int(solution.whitening.kept.sum()), float(solution.residual_squares[0])
     freedom = problem.census.observations - terms
     known = uncertainty(problem, solution, residual / freedom, freedom) if freedom > 0 else None
@@ -98,11 +112,18 @@ def _least_squares(problem: Problem) -> _Fit:
     )
     if known:
         estimates = replace(estimates, roots=[known.root], freedom=known.freedom)
-    method = "weighted least squares" if problem.roles.weights else "least squares"
     scores = fit_scores(problem, solution.gram.high, residual, terms, known)
     folds = fold_coefficients(solution, spreads)
     notes = cautions.on_giveaway_numbers(problem, solution.gram.high)
-    return _Fit(method + errors_named(problem), estimates, scores, solution.sums, folds, notes)
+    return _Fit(
+        method + errors_named(problem),
+        estimates,
+        scores,
+        solution.sums,
+        folds,
+        notes,
+        solution.root,
+    )
 
 
 def _ridge(problem: Problem, penalty: float) -> _Fit:
@@ -111,11 +132,16 @@ def _ridge(problem: Problem, penalty: float) -> _Fit:
     sums = summed(narrow.matrix, target_centre(problem), by_fold=True)
     parts = [sums, *map(sums.without, range(FOLDS))]
     paths = [ridge_path(part, narrow.spreads, np.array([penalty])) for part in parts]
-    fits = narrow.restore(np.hstack([coefficients[:, 0] for coefficients, _ in paths]))
+    fits, how = np.hstack([coefficients[:, 0] for coefficients, _ in paths]), ""
+    if wants_descent(problem):
+        centre, stiffness = float(sums.target_centre[0]), penalty * narrow.spreads**2
+        surface = Surface.of(narrow.matrix, sums.gram().high, centre, stiffness)
+        fits[:, :1], how = descended(problem, surface, fits[:, :1].copy())
+    fits = narrow.restore(fits)
     residual = float(residual_squares(problem.matrix, fits[:, :1])[0])
     scores = fit_scores(problem, sums.gram().high, residual, float(paths[0][1][0]), None)
     estimates = Estimates(Extended.of(fits[:, :1]), spreads)
-    method = "ridge regression" + penalty_named(problem, penalty)
+    method = "ridge regression" + penalty_named(problem, penalty) + how
     return _Fit(method, estimates, scores | {"penalty": penalty}, sums, fits[:, 1:], [])
 
 

@@ -1,6 +1,7 @@
 """Matching the names in the options to columns, and giving each column its role."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
@@ -86,13 +87,13 @@ def _above(given: float | str | None, target: str, names: Names) -> float | str 
     return column
 
 
-def find_all(wanted: list[str], names: Names) -> list[str]:
+def find_all(wanted: Sequence[str], names: Names) -> list[str]:
     """An entry that is no column's name may be several, with commas between."""
     entries = (entry.split(",") if names.get(entry) is None else [entry] for entry in wanted)
     return list(dict.fromkeys(names.find(name) for entry in entries for name in entry))
 
 
-def _interactions(wanted: list[str], names: Names) -> list[tuple[str, ...]]:
+def _interactions(wanted: Sequence[str], names: Names) -> list[tuple[str, ...]]:
     """Each with all of its parts, since without them the fit would depend on a column's origin."""
     found: dict[frozenset[str], tuple[str, ...]] = {}
     for entry in wanted:

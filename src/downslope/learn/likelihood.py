@@ -59,6 +59,11 @@ def loss_and_errors(logits: Floats, labels: Floats, weights: Floats | None) -> t
     return loss + float(np.log(products).sum()), rows.T
 
 
+def class_sizes(tile: Tile, classes: int) -> Floats:
+    labels = tile.block.targets[:, 0].astype(np.intp)
+    return np.bincount(labels, tile.block.weights, classes).astype(np.float64)
+
+
 def loss_and_gradient(tile: Tile, coefficients: Floats) -> tuple[float, Floats]:
     block = tile.block
     loss, errors = loss_and_errors(tile.times(coefficients), block.targets[:, 0], block.weights)
@@ -94,7 +99,7 @@ class Likelihood:
         return self.spreads if self.sizes is None else self.sizes
 
     def over(self, terms: Indices) -> Likelihood:
-        return replace(self, matrix=replace(self.matrix, design=replace(self.design, terms=terms)))
+        return replace(self, matrix=self.matrix.over(terms))
 
     def evaluate(self, coefficients: Floats) -> tuple[float, Floats]:
         design, matrix, given = self.design, self.matrix, coefficients
@@ -129,7 +134,7 @@ class Likelihood:
     def hessian(self, coefficients: Floats) -> tuple[Moments, ...]:
         return self.matrix.sum(lambda tile: self.tile_hessian(tile, coefficients))
 
-    def factored(self, hessian: tuple[Moments, ...], times: float = 1.0) -> Curvature:
+    def assembled(self, hessian: tuple[Moments, ...], times: float = 1.0) -> Extended:
         """`times` scales the data's part, for a Hessian that came from a sample."""
         terms, count = self.design.terms, len(self.design.terms)
         whole = Extended.of(np.kron(self._coupling(), np.diag(self._stiffness()[terms])))
@@ -144,7 +149,10 @@ class Likelihood:
                 whole.high[columns, rows] = whole.high[rows, columns] = (
                     whole.high[rows, columns] + block.high
                 )
-        noise = np.zeros(self.parameters)
+        return whole
+
+    def factored(self, hessian: tuple[Moments, ...], times: float = 1.0) -> Curvature:
+        whole, noise = self.assembled(hessian, times), np.zeros(self.parameters)
         return Curvature(
             self, whiten_extended(whole, noise) if self.extended else whiten(whole.high, noise)
         )

@@ -150,6 +150,9 @@ class Matrix:
         """The same design over other rows."""
         return replace(self, data=block.split(), rows=len(block))
 
+    def over(self, terms: Indices) -> Matrix:
+        return replace(self, design=replace(self.design, terms=terms))
+
     def without(self, *folds: int) -> Matrix:
         """The same design over the other folds. `rows` becomes an estimate."""
         wanted = ~np.isin(np.arange(FOLDS), folds)

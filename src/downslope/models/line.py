@@ -27,14 +27,27 @@ class Line:
     usual_weight: float = 1.0
     bands: Bands | None = None
 
+    def centre(self, tile: Tile) -> Floats:
+        """On the scale of the fit, which for a log target is not the user's."""
+        return tile.times(self._with_unseen)
+
     def predict(
-        self, tile: Tile, interval: float | None = None, of_mean: bool = False
+        self,
+        tile: Tile,
+        interval: float | None = None,
+        of_mean: bool = False,
+        of_average: bool = False,
     ) -> dict[str, Floats]:
-        """The tile's design has a level for unseen labels, as `Design.with_unseen` gives."""
-        centre = tile.times(self._with_unseen)
+        """The tile's design has a level for unseen labels, as `Design.with_unseen` gives.
+
+        With `of_average`, that level stands for the average one, not for some new one.
+        """
+        centre = self.centre(tile)
         columns = {"prediction": centre}
         if interval is not None:
-            columns["low"], columns["high"] = self._interval(tile, centre, interval, of_mean)
+            columns["low"], columns["high"] = self._interval(
+                tile, centre, interval, of_mean, of_average
+            )
         if self.smearing is None:
             return columns
         with np.errstate(over="ignore"):
@@ -52,7 +65,7 @@ class Line:
             )
 
     def _interval(
-        self, tile: Tile, centre: Floats, coverage: float, of_mean: bool
+        self, tile: Tile, centre: Floats, coverage: float, of_mean: bool, of_average: bool
     ) -> tuple[Floats, Floats]:
         precision = np.ones(1)
         if tile.block.weights is not None:
@@ -62,7 +75,9 @@ class Line:
             low, high = self.bands.around(centre, coverage)
             widening = 1 / np.sqrt(precision)
             return centre + (low - centre) * widening, centre + (high - centre) * widening
-        variance = tile.lengths(self._root_with_unseen) + self._unseen_variance(tile)
+        variance = tile.lengths(self._root_with_unseen)
+        if not of_average:
+            variance += self._unseen_variance(tile)
         if not of_mean:
             variance += self.variance / (precision * self.usual_weight)
         reach = t_reach(coverage, self.freedom) * np.sqrt(variance)

@@ -10,13 +10,14 @@ from downslope.data.pool import thread_limit
 from downslope.files import PathLike
 from downslope.models import file
 from downslope.models.predictor import Predictor
+from downslope.models.shown import Shown
 from downslope.notes import Note
 from downslope.report.plain import plain
 from downslope.tables.options import Reading, ReadingOptions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Model:
+class Model(Shown):
     """A fitted model: its coefficients, scores and notes, and the means to predict."""
 
     task: str
@@ -29,7 +30,8 @@ class Model:
     ranking: list[int]  # Rows of `coefficients`, from the one that matters most.
     tuning: pl.DataFrame | None  # With `tune`, the models that were compared.
     predictor: Predictor
-    inputs: list[Path] = field(default_factory=list)  # Never to be written over.
+    plots: dict[str, Any] = field(default_factory=dict)  # From training rows, so never saved.
+    inputs: list[Path] = field(default_factory=list)
 
     @property
     def target(self) -> str:
@@ -98,8 +100,10 @@ class Model:
 
         return fit_summary(self.as_dict(), full)
 
-    def __repr__(self) -> str:
-        return self.summary()
+    def html(self) -> str:
+        from downslope.report.pages import fit_page
+
+        return fit_page(self.as_dict(), plain(self.plots))
 
 
 def load(path: PathLike) -> Model:

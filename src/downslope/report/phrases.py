@@ -19,6 +19,27 @@ def headlines(result: dict[str, Any], full: bool) -> list[str]:
     return lines + [_fit_sentence(scores, full)] * full
 
 
+def descent_headlines(result: dict[str, Any]) -> list[str]:
+    lines = [f"{result['title']}."]
+    for number, run in enumerate(result["runs"], 1):
+        name = f"Run {number}" * (len(result["runs"]) > 1)
+        name = ", ".join(filter(None, [name, run["rate"] and f"α = {figure(run['rate'], 5)}"]))
+        cost = "" if run["cost"] is None else f" J={figure(run['cost'], 6)}."
+        lines.append(f"{name}{'. ' * bool(name)}{run['message']}{cost}")
+    if result["max_rate"] and not any("largest rate" in line for line in lines):
+        lines.append(f"The largest rate that converges is {figure(result['max_rate'], 5)}.")
+    return lines
+
+
+def theta_rows(result: dict[str, Any]) -> list[list[str]]:
+    runs = result["runs"][:5]
+    names = ["descent"] if len(runs) == 1 else [f"run {n + 1}" for n in range(len(runs))]
+    columns = dict(zip(names, (run["theta"] for run in runs), strict=True))
+    columns = {name: own for name, own in (columns | {"exact": result["optimum"]}).items() if own}
+    rows = zip(result["terms"], *columns.values(), strict=True)
+    return [["θ", *columns], *([name, *(figure(v, 6) for v in values)] for name, *values in rows)]
+
+
 def rows_used(result: dict[str, Any]) -> str:
     read, used = counted(result["rows_read"], "row"), result["rows_used"]
     return read if used == result["rows_read"] else f"{used:,} of {read}"
@@ -109,7 +130,7 @@ def percent(value: float | None) -> str:
 
 def p_value(value: float | None, full: bool = False) -> str:
     if value is None or full:
-        return figure(value, 3)
+        return "<1e-300" if value == 0 else figure(value, 3)
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
@@ -127,10 +148,12 @@ def _fit_sentence(scores: dict[str, Any], full: bool) -> str:
         ]
     named = {"residual_sd": "residual SD", "f": "F", "aic": "AIC"}
     if full:
-        named |= {"f_p_value": "p of F", "bic": "BIC", "df_residual": "residual df"}
+        named |= {"bic": "BIC", "df_residual": "residual df"}
     parts += [
         f"{label} {figure(scores[key])}"
         for key, label in named.items()
         if scores.get(key) is not None
     ]
+    if full and scores.get("f_p_value") is not None:
+        parts.append(f"p of F {p_value(scores['f_p_value'])}")
     return f"Fit: {', '.join(parts)}."

@@ -8,6 +8,8 @@ import numpy as np
 
 def plain(value: Any) -> Any:
     """NaN and infinity, which JSON lacks, become None."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and np.isfinite(value).all():
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -33,6 +33,15 @@ def score_summary(scores: dict[str, Any], result: dict[str, Any]) -> str:
     return paragraphs(parts)
 
 
+def descent_summary(result: dict[str, Any]) -> str:
+    top, answer = sentences(phrases.descent_headlines(result)), []
+    if result["theta"] is not None:
+        rows = phrases.theta_rows(result)
+        hidden = len(rows) - 13
+        answer = table(rows[:13]) + [f"  and {hidden:,} more; --json has all"] * (hidden > 0)
+    return paragraphs([top, answer, note_lines(result["notes"], full=False)])
+
+
 def sentences(texts: list[str]) -> list[str]:
     return [line for text in texts for line in wrapped(text)]
 

@@ -144,7 +144,7 @@ class _Search:
         def ties(recipe: Recipe) -> bool:
             excess = self.verdict(recipe, judge).losses - best.losses
             rows = len(excess)
-            errors = _TIE_ERRORS[self.terms[recipe] < self.terms[leader]] + min(150 / rows, 1.5)
+            errors = _TIE_ERRORS[self.terms[recipe] < self.terms[leader]] + min(60 / rows, 2)
             # One wild prediction makes the difference both large and uncertain; that is no tie.
             doubt = min(errors * standard_error(excess), min(_NO_TIE + 100 / rows, 3) * best.loss)
             return bool(excess.sum() <= max(_TIE * best.loss, doubt))

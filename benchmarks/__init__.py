@@ -1,0 +1,1 @@
+"""downslope beside its peers. Run `python3 dev.py bench` on a quiet Linux machine."""

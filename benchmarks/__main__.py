@@ -1,0 +1,30 @@
+"""Run the suites that are named, or all, and print Markdown tables."""
+
+import subprocess
+import sys
+from importlib import import_module
+
+SUITES = {
+    "least_squares": "arrays",
+    "logistic": "arrays",
+    "files": "files",
+    "descent": "descent",
+    "tuning": "tuning",
+}
+
+
+def main(names):
+    if unknown := set(names) - set(SUITES):
+        sys.exit(f"Unknown suite {unknown.pop()}. The suites are {', '.join(SUITES)}.")
+    if len(names) != 1:  # Each suite gets a fresh process, which is safe to fork.
+        lines = ([sys.executable, "-m", "benchmarks", name] for name in names or SUITES)
+        sys.exit(max([subprocess.call(line) for line in lines]))
+    if SUITES[names[0]] == "arrays" and import_module("benchmarks.peers").intelex is None:
+        print("scikit-learn-intelex is absent: it is made only for x86.")
+    print(f"\n### {names[0].replace('_', ' ').capitalize()}\n")
+    print("| Case | downslope | Ratio | Target | Peers, fastest first |\n" + "| --- " * 5 + "|")
+    confirmed = list(getattr(import_module(f"benchmarks.{SUITES[names[0]]}"), names[0])())
+    sys.exit(None if all(confirmed) else "In some case no peer gave our answer.")
+
+
+main(sys.argv[1:])

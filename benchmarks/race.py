@@ -1,0 +1,103 @@
+"""Timing contenders, each in a process of its own, and checking that their answers agree."""
+
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+OURS = "downslope"
+
+
+@dataclass
+class Lap:
+    seconds: float
+    megabytes: float
+    answer: object
+
+
+def call(work: Callable, answer: Callable = lambda result: result) -> Callable[[], Lap]:
+    """The best of several calls. Memory is the peak above what the input already takes."""
+
+    def child(pipe):
+        warnings.simplefilter("ignore")
+        before, times = _memory("VmRSS"), []
+        while sum(times[1:]) < 1 and len(times) < 200 and sum(times) < 4:
+            start = time.perf_counter()
+            result = work()
+            times.append(time.perf_counter() - start)
+        pipe.send(Lap(min(times), _memory("VmHWM") - before, answer(result)))
+
+    def lap():
+        # A fork, so that no library's idle threads spin while another is being timed.
+        context = multiprocessing.get_context("fork")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=child, args=(theirs,))
+        process.start()
+        theirs.close()
+        found = ours.recv()
+        process.join()
+        return found
+
+    return lap
+
+
+def command(*arguments: object, answer: Callable = lambda output: output, runs: int = 4):
+    """The best of several runs of a whole process that prints JSON."""
+
+    def once():
+        with tempfile.TemporaryDirectory() as folder:
+            line = [sys.executable, "-c", _METER, sys.executable, *map(str, arguments)]
+            done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=True)
+        seconds, kilobytes = map(float, done.stderr.split()[-2:])
+        return Lap(seconds, kilobytes / 1024, answer(json.loads(done.stdout)))
+
+    return lambda: min((once() for _ in range(runs)), key=lambda lap: lap.seconds)
+
+
+# A child's peak memory starts at its parent's, so a small process stands between.
+_METER = """import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss, file=sys.stderr)
+sys.exit(bool(status))"""
+
+
+def close(tolerance: float) -> Callable:
+    def agrees(ours, theirs):
+        return np.abs(np.subtract(ours, theirs)).max() <= tolerance * np.abs(ours).max()
+
+    return agrees
+
+
+def race(title: str, target: float | None, contenders: dict, agrees: Callable) -> bool:
+    """Print a row of results. False if no peer confirms our answer."""
+    laps = {name: lap() for name, lap in contenders.items()}
+    ours = laps.pop(OURS)
+    right = {name: lap for name, lap in laps.items() if agrees(ours.answer, lap.answer)}
+    others = ", ".join(
+        f"{name} {_shown(lap)}{'' if name in right else ' (another answer)'}"
+        for name, lap in sorted(laps.items(), key=lambda item: item[1].seconds)
+    )
+    ratio = min((lap.seconds for lap in right.values()), default=np.nan) / ours.seconds
+    goal = "" if target is None else f"{target:g}x{'' if ratio >= target else ', missed'}"
+    print(f"| {title} | {_shown(ours)} | **{ratio:.3g}x** | {goal} | {others} |", flush=True)
+    return bool(right)
+
+
+def _shown(lap: Lap) -> str:
+    time_taken = f"{lap.seconds:.3g} s" if lap.seconds >= 1 else f"{lap.seconds * 1e3:.3g} ms"
+    return f"{time_taken}, {lap.megabytes:,.0f} MB"
+
+
+def _memory(field: str) -> float:
+    lines = Path(f"/proc/{os.getpid()}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024

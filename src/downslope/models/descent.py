@@ -1,0 +1,115 @@
+"""The result of `descend` and of `minimize`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Floats
+from downslope.models.shown import Shown
+from downslope.notes import Note
+from downslope.report.plain import plain
+from downslope.solve.descent import Stopped
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One descent. `path` has a row for each step, start first, in the data's own units."""
+
+    rate: float | None  # None if it changed from step to step.
+    path: Floats
+    costs: Floats
+    stopped: Stopped
+    message: str
+
+    @property
+    def steps(self) -> int:
+        return len(self.path) - 1
+
+    @property
+    def theta(self) -> Floats | None:
+        """Where it ended, or None if it diverged: that is no answer."""
+        return None if self.stopped == "diverged" else self.path[-1]
+
+    def as_dict(self) -> dict[str, Any]:
+        names = ["rate", "steps", "stopped", "message", "theta"]
+        cost = None if self.theta is None else self.costs[-1]
+        return {name: getattr(self, name) for name in names} | {"cost": cost}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Descent(Shown):
+    """One run for each rate or start. Its own fields are those of the run that ended lowest."""
+
+    title: str
+    terms: list[str]
+    runs: list[Run]
+    max_rate: float | None  # Larger rates cannot settle at the minimum.
+    optimum: Floats | None = None  # The exact answer, where there is one to compare with.
+    notes: list[Note] = field(default_factory=list)
+    landscape: Callable[[], dict[str, Any]] = dict  # What the page needs, worked out on demand.
+    inputs: list[Path] = field(default_factory=list)
+
+    @property
+    def best(self) -> Run:
+        return min(self.runs, key=lambda run: (run.theta is None, run.costs[-1]))
+
+    @property
+    def path(self) -> Floats:
+        return self.best.path
+
+    @property
+    def costs(self) -> Floats:
+        return self.best.costs
+
+    @property
+    def stopped(self) -> Stopped:
+        return self.best.stopped
+
+    @property
+    def rate(self) -> float | None:
+        return self.best.rate
+
+    @property
+    def theta(self) -> Floats | None:
+        return self.best.theta
+
+    @property
+    def message(self) -> str:
+        return self.best.message
+
+    def as_dict(self, paths: bool = True) -> dict[str, Any]:
+        """The fields in JSON's types, as `--json` prints them."""
+        fields = {"title": self.title, "terms": self.terms, **self.best.as_dict()}
+        fields |= {"max_rate": self.max_rate, "optimum": self.optimum}
+        fields |= {"notes": [vars(note) for note in self.notes]}
+        fields |= {"runs": [run.as_dict() for run in self.runs]}
+        return dict(plain(fields | ({"path": self.path, "costs": self.costs} if paths else {})))
+
+    def summary(self) -> str:
+        """What the command prints."""
+        from downslope.report.terminal import descent_summary
+
+        return descent_summary(self.as_dict(paths=False))
+
+    def html(self) -> str:
+        from downslope.report.pages import explorer_page
+
+        landscape = self.landscape()
+        most = int(np.clip(40_000 // len(self.terms) // len(self.runs), 20, 2001))
+        drawn = [_thinned(run, most, whole=bool(landscape)) for run in self.runs]
+        best = self.runs.index(self.best)
+        return explorer_page(
+            self.as_dict(paths=False), plain(landscape | {"runs": drawn, "best": best})
+        )
+
+
+def _thinned(run: Run, most: int, whole: bool) -> dict[str, Any]:
+    """Every early step and ever fewer late ones, which is where the changes are small."""
+    steps = np.arange(len(run.path))
+    if len(steps) > most:
+        steps = np.unique(np.geomspace(1, len(steps), most).round().astype(int) - 1)
+    path = run.path[steps if whole else slice(0)]
+    return run.as_dict() | {"theta": None, "steps": steps, "path": path, "costs": run.costs[steps]}

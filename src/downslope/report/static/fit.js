@@ -1,0 +1,63 @@
+// The parts of a fit's report that both tasks have.
+"use strict";
+
+// Names go on the ticks, not in `y`, where two that are cut alike would share a row.
+function ranked(id, names, trace, xaxis) {
+  const places = range(names.length);
+  const most = innerWidth < 500 ? 20 : 42;
+  draw(id, [{ ...trace, y: places, mode: "markers", hovertemplate: "%{x:.4~g}<extra></extra>" }], {
+    xaxis,
+    yaxis: axis("", {
+      tickvals: places, ticktext: names.map((name) => asText(name, most)), ticksuffix: " ",
+      range: [names.length - 0.5, -0.5], showline: false,
+    }),
+  });
+}
+
+function drawEffects(effects) {
+  const reach = effects.map((effect) => effect.high === null ? 0 : effect.high - effect.estimate);
+  ranked("effects", effects.map((effect) => effect.name), {
+    x: effects.map((effect) => effect.estimate),
+    marker: { size: 9, color: effects.map((effect) => effect.estimate < 0 ? RED : BLUE) },
+    error_x: { array: reach, width: 0, thickness: 2, color: GREY },
+  }, axis(data.classes ? "change in log-odds" : `change in ${data.question}`,
+    { zeroline: true, zerolinecolor: GREY, rangemode: "tozero" }));
+}
+
+function drawTuning(models) {
+  const key = data.classes ? "log_loss" : "rmse";
+  const worst = 3 * models[0][key];
+  const sorted = models.filter((model) => model[key] < worst).sort((a, b) => a[key] - b[key]).slice(0, 16);
+  ranked("tuning", sorted.map((model) => model.model), {
+    x: sorted.map((model) => model[key]),
+    marker: { size: sorted.map((m) => m.chosen ? 14 : 9), color: sorted.map((m) => m.chosen ? BLUE : GREY) },
+  }, axis(data.classes ? "log-loss" : "RMSE"));
+}
+
+function sortByColumn(table, heading) {
+  const rising = heading.getAttribute("aria-sort") !== "ascending";
+  for (const other of heading.parentNode.children) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", rising ? "ascending" : "descending");
+  const text = (row) => row.cells[heading.cellIndex].textContent;
+  const value = (row) => parseFloat(text(row).replace(/[,<]/g, ""));
+  const sign = rising ? 1 : -1;
+  const compare = heading.cellIndex
+    ? (a, b) => isNaN(value(a)) - isNaN(value(b)) || sign * (value(a) - value(b))
+    : (a, b) => sign * text(a).localeCompare(text(b));
+  table.tBodies[0].append(...[...table.tBodies[0].rows].sort(compare));
+}
+
+// An input's values, as dates if they are days since 1970.
+function along(column, values) {
+  return column.date ? values.map((days) => new Date(days * 864e5).toISOString()) : values;
+}
+
+function withRows(trace, rows = data.rows) {
+  return { ...trace, customdata: rows, hovertemplate: "row %{customdata}<br>%{x}, %{y:.5~g}<extra></extra>" };
+}
+
+drawEffects(data.effects);
+if (data.tuning) drawTuning(data.tuning);
+for (const heading of byId("terms").tHead.rows[0].cells) {
+  heading.onclick = () => sortByColumn(byId("terms"), heading);
+}

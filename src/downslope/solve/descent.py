@@ -1,0 +1,104 @@
+"""Gradient descent: θ := θ - α ∇J(θ), with every parameter updated at once."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from downslope.arrays import Floats
+from downslope.solve.newton import Evaluate
+
+Stopped: TypeAlias = Literal["converged", "steps", "diverged"]
+
+_BLOWN_UP = 1e8  # Times the size of the first cost.
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`path` and `costs` start with the start, and hold only finite numbers."""
+
+    path: Floats
+    costs: Floats
+    stopped: Stopped
+
+
+def descend(
+    evaluate: Evaluate,
+    start: Floats,
+    rate: "float | AdaptiveRate",
+    steps: int,
+    arrived: Callable[[Floats, float, Floats], bool] | None = None,
+) -> Trace:
+    """Take `steps` steps, or fewer once `arrived(θ, cost, gradient)` or once the cost blows up.
+
+    For stochastic descent, `evaluate` looks at a different batch of rows on each call.
+    """
+    point, (cost, gradient) = start, evaluate(start)
+    path, costs, ceiling = [point], [cost], _BLOWN_UP * (abs(cost) or 1.0)
+    stopped: Stopped = "steps"
+    with np.errstate(all="ignore"):
+        while True:
+            if arrived is not None and arrived(point, cost, gradient):
+                stopped = "converged"
+            if stopped != "steps" or len(path) > steps:
+                return Trace(np.array(path), np.array(costs), stopped)
+            alpha = rate.at(point, cost, gradient) if isinstance(rate, AdaptiveRate) else rate
+            point = point - alpha * gradient
+            cost, gradient = evaluate(point)
+            if not -1e100 < cost <= max(ceiling, 1e-3):
+                stopped, arrived = "diverged", None
+            if math.isfinite(cost) and (stopped == "steps" or np.isfinite(point).all()):
+                path.append(point)
+                costs.append(cost)
+
+
+class AdaptiveRate:
+    """Chooses α anew at each step from how the gradient last changed (Barzilai and Borwein, 1988).
+
+    The cost may rise for a step, but never above the highest of the last few (Grippo and others,
+    1986), and no step is much longer than those before, so the path keeps to its own valley.
+    """
+
+    def __init__(self, evaluate: Evaluate, first: float, growth: float = 2.0) -> None:
+        self._evaluate, self.rate, self._growth = evaluate, first, growth
+        self._last: tuple[Floats, Floats] | None = None
+        self._costs: deque[float] = deque(maxlen=20)
+        self._short: deque[float] = deque(maxlen=5)
+        self._longest = 0.0
+        self._known: tuple[bytes, tuple[float, Floats]] | None = None
+
+    def evaluate(self, point: Floats) -> tuple[float, Floats]:
+        """The function, remembering its last answer: the accepted trial is the next point."""
+        if self._known is None or self._known[0] != point.tobytes():
+            self._known = (point.tobytes(), self._evaluate(point))
+        return self._known[1]
+
+    def at(self, point: Floats, cost: float, gradient: Floats) -> float:
+        slope = math.sqrt(gradient @ gradient)
+        if self._last is not None and slope:
+            self.rate = min(self._suggested(point, gradient), self._growth * self._longest / slope)
+        self._last = (point, gradient)
+        self._costs.append(cost)
+        allowed = max(self._costs) + 1e-14 * abs(cost)
+        for _ in range(200):
+            if (
+                self.evaluate(point - self.rate * gradient)[0]
+                <= allowed - 1e-4 * self.rate * slope**2
+            ):
+                break
+            self.rate /= 2
+        self._longest = max(self._longest, self.rate * slope)
+        return self.rate
+
+    def _suggested(self, point: Floats, gradient: Floats) -> float:
+        """The long rate along a valley's floor; elsewhere, the smallest recent short one."""
+        assert self._last is not None
+        move, change = point - self._last[0], gradient - self._last[1]
+        if (bend := float(move @ change)) <= 0:
+            return 4 * self.rate
+        long = float(move @ move) / bend
+        self._short.append(bend / float(change @ change))
+        return long if self._short[-1] > 0.8 * long else min(self._short)

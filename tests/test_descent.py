@@ -1,0 +1,202 @@
+import json
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import by_term
+from test_classification import generated
+
+import downslope
+from downslope import InputError
+from downslope.estimators import LinearRegression
+
+
+def plain_loop(x, y, theta, rate, steps, link=lambda values: values):
+    path = [np.array(theta, dtype=float)]
+    for _ in range(steps):
+        path.append(path[-1] - rate * x.T @ (link(x @ path[-1]) - y) / len(y))
+    return np.array(path)
+
+
+def test_the_cost_of_three_points():
+    costs = [downslope.cost([slope], [[1], [2], [3]], [1, 2, 3]) for slope in (1, 0.5, 0)]
+    assert costs == pytest.approx([0, 0.583, 2.333], abs=5e-4)
+    found = downslope.descend({"x": [1, 2, 3], "y": [1, 2, 3]}, "y", intercept=False, start=[0.5])
+    assert (found.costs[0], found.theta[0]) == pytest.approx((costs[1], 1))
+    with pytest.raises(InputError, match="column of ones"):
+        downslope.cost([0, 1], [1, 2, 3], [1, 2, 3])
+
+
+def test_the_food_truck(shared):
+    found = downslope.descend(
+        shared / "course" / "food_truck.csv", "profit", rate=0.01, steps=1500, scale=False
+    )
+    assert found.costs[0] == pytest.approx(32.0727, abs=5e-5)
+    assert found.path[-1] == pytest.approx([-3.63029, 1.16636], abs=5e-6)
+    assert found.max_rate == pytest.approx(0.024324, abs=5e-7)
+    assert (found.stopped, len(found.path)) == ("steps", 1501)
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_portland_from_a_far_start(shared, scale):
+    table = pl.read_csv(shared / "course" / "portland_housing.csv").with_columns(
+        pl.col("price") / 1000
+    )
+    found = downslope.descend(table, "price", using="size", start=[900, -0.1], scale=scale)
+    assert (found.stopped, found.path[0].tolist()) == ("converged", [900, -0.1])
+    assert found.theta == pytest.approx(np.polyfit(table["size"], table["price"], 1)[::-1], 1e-7)
+
+
+@pytest.mark.parametrize("target", ["price", "garden"])
+@pytest.mark.parametrize("scale", [True, False])
+def test_a_given_rate_takes_exactly_the_textbook_steps(houses, target, scale):
+    raw, y = houses.select(pl.col("size") / 1000, pl.col("age") / 10), houses[target].to_numpy()
+    x = raw.to_numpy()
+    centre, spread = (x.mean(axis=0), x.std(axis=0)) if scale else (0, 1)
+    link = (lambda v: 1 / (1 + np.exp(-v))) if target == "garden" else (lambda v: v)
+    path = plain_loop(
+        np.column_stack([np.ones(len(x)), (x - centre) / spread]), y, [0, 0, 0], 0.02, 50, link
+    )
+    path[:, 1:] /= spread
+    path[:, 0] -= (path[:, 1:] * centre).sum(axis=1)
+    found = downslope.descend(raw.with_columns(y=y), "y", rate=0.02, steps=50, scale=scale)
+    np.testing.assert_allclose(found.path, path, rtol=1e-9, atol=1e-12)
+    if target == "price":
+        assert found.costs[-1] == pytest.approx(
+            downslope.cost(path[-1], np.insert(x, 0, 1, axis=1), y)
+        )
+
+
+def test_each_outcome_is_explained(houses):
+    options = {"using": ["size", "age"], "steps": 200}
+    limit = downslope.descend(houses, "price", **options).max_rate
+    found = downslope.descend(
+        houses, "price", rate=limit * np.array([1e-3, 0.4, 0.999, 1.001, 50, 1e200]), **options
+    )
+    assert [run.stopped for run in found.runs] == ["steps", "converged", "steps", *["diverged"] * 3]
+    assert [run.message.split()[0] for run in found.runs[:4]] == [
+        "Too",
+        "Converged",
+        "Overshooting:",
+        "Diverging:",
+    ]
+    assert all(np.isfinite(run.path).all() and np.isfinite(run.costs).all() for run in found.runs)
+    assert [run.theta for run in found.runs[3:]] == [None] * 3
+    assert found.rate == found.runs[1].rate
+
+
+@pytest.mark.parametrize("batch_size", [1, 16])
+def test_batches_come_near_the_minimum(houses, batch_size):
+    found, exact = (
+        downslope.descend(houses, "price", batch_size=batch_size),
+        downslope.fit(houses, "price"),
+    )
+    assert found.stopped == "converged"
+    assert found.costs[-1] - exact.scores["cost"] < 0.001 * houses["price"].var() / 2
+    assert (
+        len(downslope.descend(houses, "price", batch_size=batch_size, rate=0.01, steps=70).path)
+        == 71
+    )
+    assert downslope.descend(houses, "price", batch_size=batch_size, rate=1.6).theta is None
+
+
+def test_separated_classes_never_converge():
+    found = downslope.descend({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "y")
+    assert (found.stopped, found.notes[0].code) == ("steps", "separation")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["descend_raw_units", "regress_nanoseconds", "regress_degree_10", "regress_total_column"],
+)
+def test_fit_by_descent_on_hard_cases(case, name):
+    path, known = case(name)
+    table, degree = pl.read_csv(path).sort("y"), known.get("degree", 1)
+    model = downslope.fit(table, "y", solver="descent", degree=degree)
+    assert {term: by_term(model)[term] for term in known["estimate"]} == pytest.approx(
+        known["estimate"], 1e-5
+    )
+    noisy = downslope.fit(table, "y", solver="sgd", degree=degree)
+    assert 0 < known["r2"] - noisy.scores["r2"] < 0.001
+    assert "stochastic" in noisy.method
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+@pytest.mark.parametrize(
+    ("rows", "classes", "penalty"), [(500, 2, 0), (500, 3, 30), (150_000, 2, 0)]
+)
+def test_fit_by_descent_on_a_sorted_table(task, rows, classes, penalty):
+    table = generated(rows, classes).sort("y")
+    exact, batch, noisy = (
+        downslope.fit(table, "y", task=task, penalty=penalty, solver=solver)
+        for solver in ("normal", "descent", "sgd")
+    )
+    np.testing.assert_allclose(batch.coefficients["estimate"], exact.coefficients["estimate"], 1e-6)
+    name = "r2" if task == "regression" else "pseudo_r2"
+    assert noisy.scores[name] == pytest.approx(exact.scores[name], abs=0.005 if penalty else 0.001)
+
+
+def test_the_estimator_by_descent(case):
+    path, known = case("descend_raw_units")
+    *x, y = np.loadtxt(path, delimiter=",", skiprows=1).T
+    for solver in ("descent", "sgd"):
+        model = LinearRegression(solver=solver).fit(np.transpose(x), y)
+        assert model.score(np.transpose(x), y) == pytest.approx(known["r2"], abs=0.001)
+
+
+def test_starts_find_different_minima():
+    def himmelblau(t):
+        return (t[0] ** 2 + t[1] - 11) ** 2 + (t[0] + t[1] ** 2 - 7) ** 2
+
+    found = downslope.minimize(himmelblau, [[1, 1], [-1, 1], [-1, -2], [1, -3]])
+    known = [[3, 2], [-2.805118, 3.131312], [-3.779310, -3.283186], [3.584428, -1.848126]]
+    np.testing.assert_allclose([run.theta for run in found.runs], known, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("cost", "start", "least"),
+    [
+        (lambda t: (1 - t[0]) ** 2 + 100 * (t[1] - t[0] ** 2) ** 2, [-1.2, 1], [1, 1]),
+        (lambda t: t[0] - math.log(t[0]), [50], [1]),
+        (lambda t: 1e6 + (t[0] - 3e4) ** 2, [0], [3e4]),
+        (lambda t: 1e-12 * ((t - 2) ** 2).sum(), [0] * 5, [2] * 5),
+    ],
+)
+def test_minimize_needs_no_rate(cost, start, least):
+    found = downslope.minimize(cost, start)
+    assert found.stopped == "converged"
+    assert found.theta == pytest.approx(least, 1e-6)
+
+
+def test_minimize_with_a_rate():
+    found = downslope.minimize(lambda t: t @ t, [1.0], lambda t: 2 * t, rate=0.25, steps=3)
+    assert found.path.ravel().tolist() == [1, 0.5, 0.25, 0.125]
+    assert found.max_rate == pytest.approx(1)
+    for cost, options in ((lambda t: t @ t, {"rate": 1.1}), (lambda t: t[0], {})):
+        blown = downslope.minimize(cost, [1.0], **options)
+        assert (blown.stopped, blown.theta) == ("diverged", None)
+        assert np.isfinite(blown.costs).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--rate", "-1"], "above zero"),
+        (["--start", "1"], "intercept and size"),
+        (["--batch-size", "0"], "from 1 up"),
+    ],
+)
+def test_the_command(run, houses, arguments, message):
+    houses.write_csv("houses.csv")
+    command = ["descend", "houses.csv", "price", "--using", "size"]
+    status, _, error = run(*command, *arguments)
+    assert status == 2
+    assert message in error
+    found = json.loads(run(*command, "--rate", "0.1,0.5", "--start", "-5,1", "--json")[1])
+    assert (
+        found
+        == downslope.descend(
+            houses, "price", using="size", rate=[0.1, 0.5], start=[-5, 1]
+        ).as_dict()
+    )
