@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ def call(work: Callable, answer: Callable = lambda result: result) -> Callable[[
     """The best of several calls. Memory is the peak above what the input already takes."""
 
     def child(pipe):
+        os.setpgrp()
         warnings.simplefilter("ignore")
         before, times = _memory("VmRSS"), []
         while sum(times[1:]) < 1 and len(times) < 200 and sum(times) < 4:
@@ -44,6 +46,7 @@ def call(work: Callable, answer: Callable = lambda result: result) -> Callable[[
         process.start()
         theirs.close()
         found = ours.recv()
+        os.killpg(process.pid, signal.SIGTERM)  # Along with any idle workers that it started.
         process.join()
         return found
 

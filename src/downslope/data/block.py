@@ -50,7 +50,7 @@ class Block:
         cells = rows * (width + 1) if isinstance(self.numbers, np.ndarray) else self.numbers.nnz
         if cells < _BLOCK_CELLS // 16:
             return Data.of([self])
-        wanted = min(max(cells // _BLOCK_CELLS, 2), max(rows // (4 * width + 1), 1))
+        wanted = min(max(cells // _BLOCK_CELLS, 2), max(rows // (16 * width + 1), 1))
         edges = np.linspace(0, rows, (1 << (wanted - 1).bit_length()) + 1).astype(int)
         return Data.of(self.take(slice(*pair)) for pair in pairwise(edges))
 

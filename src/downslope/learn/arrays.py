@@ -22,9 +22,7 @@ def array_matrix(block: Block, intercept: bool) -> Matrix:
         glance = _glance(numbers)
         with np.errstate(all="ignore"):
             low, high = glance.min(axis=0), glance.max(axis=0)
-            # Columns that already straddle or touch zero lose little, and can be used in place.
-            if intercept and (np.maximum(low, -high) > 0.1 * (high - low)).any():
-                centre = rough_centre(glance)
+            centre = rough_centre(glance) * intercept
             size = np.maximum(high - centre, centre - low)
         limit = 1e10 if single else 1e100
         if ((size > limit) | ((size < 1 / limit) & (size > 0))).any():
@@ -38,6 +36,10 @@ def rough_centre(values: Floats) -> Floats:
     """Near each column's mean, and exactly a value that the column's own type can hold."""
     glance = _glance(values)
     with np.errstate(all="ignore"):
+        low, high = glance.min(axis=0), glance.max(axis=0)
+        # Columns that all straddle or touch zero lose little, and can then be used in place.
+        if (np.maximum(low, -high) <= 0.15 * (high - low)).all():
+            return np.zeros(len(low))
         mean = glance[0] + (glance - glance[0]).mean(axis=0)  # Exact for a constant column.
     return np.asarray(mean, dtype=np.float64)
 

@@ -4,12 +4,14 @@ One pass gives the moments. If their condition shows that the precision used was
 answer, the pass is made again at the next one up: float32, float64, extended.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.data.dataset import total
+from downslope.data.pool import serial_blas
 from downslope.errors import InputError
 from downslope.learn.design import Design
 from downslope.learn.matrix import Matrix, Tile
@@ -97,6 +99,12 @@ def summed(matrix: Matrix, target_centre: Floats, *, by_fold: bool, extended: bo
 
 
 def solve(sums: Sums) -> Solution:
+    # Once woken, BLAS's threads spin for a while and slow the next pass.
+    with serial_blas() if 30 < sums.design.size < 500 else nullcontext():
+        return _solve(sums)
+
+
+def _solve(sums: Sums) -> Solution:
     design, gram = sums.design, sums.gram()
     in_order = np.array_equal(design.terms, np.arange(design.size))
     terms, targets = slice(design.size) if in_order else design.terms, slice(design.size, None)

@@ -17,7 +17,7 @@ from downslope.learn.design import Design
 
 Summary = TypeVar("Summary")
 
-_TILE_CELLS = 1 << 19
+_TILE_CELLS = 3 << 17
 _HELD_CELLS = 1 << 22
 NARROW = 7  # BLAS pads matrices up to this width, so they are faster a column at a time.
 
@@ -177,12 +177,13 @@ def tiles(design: Design, block: Block, precision: Any = np.float64) -> Iterator
     if not isinstance(numbers, np.ndarray):
         yield Tile(design, block, numbers)
         return
-    count = max(round(len(block) / max(_TILE_CELLS // (width + 2), 4 * design.size)), 1)
+    count = max(round(len(block) / max(_TILE_CELLS // (width + 2), 8 * design.size)), 1)
     step = max(math.ceil(len(block) / count), 1)
-    by_row = numbers.strides[0] > numbers.strides[1] and width > NARROW
     scale = 1 / design.scale if (design.scale != 1).any() else None
     changed = scale is not None or design.products or design.centre.any()
-    in_place = by_row and not changed and numbers.dtype == precision and numbers.flags.c_contiguous
+    in_place = not changed and numbers.dtype == precision and numbers.flags.c_contiguous
+    in_place = in_place and width > 3
+    by_row = numbers.strides[0] > numbers.strides[1] and width > NARROW
     buffer = np.empty(0 if in_place else step * width, precision)
     centre = design.centre.astype(precision)[None]
     if by_row and count > 2 and not in_place:

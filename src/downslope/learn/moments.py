@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import mul
 from typing import Any
 
@@ -69,17 +69,15 @@ class Moments:
 
 def moments(tile: Tile, weights: Floats | None, target_centre: Floats | None = None) -> Moments:
     """A tile's moments in its own precision, with its targets if their centre is given."""
-    dense, targets = tile.dense, tile.block.targets
-    count = 0 if target_centre is None else len(target_centre)
-    side = np.empty((1 + count, len(targets)), dense.dtype)
-    side[0] = 1
-    if target_centre is not None:
-        np.subtract(targets.T, target_centre[:, None].astype(dense.dtype), out=side[1:])
-    square = _square(side, dense, weights)
+    dense, targets = tile.dense, tile.block.targets.T[: 0 if target_centre is None else None]
+    if target_centre is not None and target_centre.any():
+        targets = np.subtract(targets, target_centre[:, None].astype(dense.dtype), order="C")
+    targets = np.ascontiguousarray(targets, dense.dtype)
+    square = _square(dense, targets, weights)
     if not tile.indicators:
         return Moments(square)
-    columns = np.empty((len(square), len(targets)))  # Rows must be contiguous for `bincount`.
-    np.concatenate([side[:1], dense.T, side[1:]], out=columns)
+    columns = np.empty((len(square), len(tile.block)))  # Rows must be contiguous for `bincount`.
+    np.concatenate([_ones(len(tile.block), dense.dtype)[None], dense.T, targets], out=columns)
     return Moments(square, _factor_pieces(columns, weights, tile.indicators, np.asarray))
 
 
@@ -104,30 +102,52 @@ def extended_moments(
     return total(part(slice(start, start + step)) for start in starts)
 
 
-def _square(side: Floats, dense: Any, weights: Floats | None) -> Floats:
-    """`side` is the constant and the targets, which go before and after the dense columns."""
-    front = 1 + dense.shape[1]
-    square = np.empty((front + len(side) - 1,) * 2)
+def _square(dense: Any, targets: Floats, weights: Floats | None) -> Floats:
+    """Over the constant, the columns of `dense` and the rows of `targets`."""
+    rows, front = dense.shape[0], 1 + dense.shape[1]
+    square = np.empty((front + len(targets),) * 2)
+    constant = _ones(rows, dense.dtype)
     if weights is not None:
-        root = np.sqrt(weights).astype(dense.dtype, copy=False)
-        side, dense = side * root, dense * root[:, None]
+        constant = np.sqrt(weights).astype(dense.dtype, copy=False)
+        dense, targets = dense * constant[:, None], targets * constant
     _own_products(dense.T, square[1:front, 1:front])
-    square[0, 1:front] = square[1:front, 0] = product(side[0], dense)
-    square[front:, 1:front] = product(side[1] if len(side) == 2 else side[1:], dense)
-    square[1:front, front:] = square[front:, 1:front].T
-    edge = np.dot(side, side[0])
-    square[0, 0], square[0, front:], square[front:, 0] = edge[0], edge[1:], edge[1:]
-    _own_products(side[1:], square[front:, front:])
+    square[0, 0] = rows if weights is None else weights.sum()
+    square[0, 1:front] = _sums(dense) if weights is None else product(constant, dense)
+    if len(targets):
+        square[0, front:] = np.dot(targets, constant)
+        square[front:, 1:front] = product(targets[0] if len(targets) == 1 else targets, dense)
+        square[1:front, front:] = square[front:, 1:front].T
+        _own_products(targets, square[front:, front:])
+    square[1:, 0] = square[0, 1:]
     return square
 
 
 def _own_products(columns: Any, out: Floats) -> None:
     count = columns.shape[0]
-    if count > NARROW or not isinstance(columns, np.ndarray):
+    if count > NARROW or not (isinstance(columns, np.ndarray) and columns.flags.c_contiguous):
         out[:] = product(columns, columns.T)
         return
     for row in range(count):
         out[row, row:] = out[row:, row] = np.dot(columns[row:], columns[row])
+
+
+def _sums(dense: Any) -> Floats:
+    rows, width = dense.shape
+    if rows < 4096 or not (isinstance(dense, np.ndarray) and dense.flags.c_contiguous and width):
+        return product(_ones(rows, dense.dtype), dense)
+    # BLAS is slow along short rows, so lay 64 of them end to end.
+    folded = dense[: rows - rows % 64].reshape(-1, 64 * width)
+    sums = np.dot(_ones(len(folded), dense.dtype), folded).reshape(64, width)
+    return sums.sum(axis=0) + dense[rows - rows % 64 :].sum(axis=0)
+
+
+def _ones(count: int, dtype: Any) -> Floats:
+    return _many_ones(1 << count.bit_length(), dtype)[:count]
+
+
+@lru_cache(maxsize=8)
+def _many_ones(count: int, dtype: Any) -> Floats:
+    return np.ones(count, dtype)
 
 
 def _extended_columns(tile: Tile, rows: slice, target_centre: Floats | None) -> Extended:
