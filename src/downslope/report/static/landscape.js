@@ -72,12 +72,15 @@ function costGrid(pair, scaled, run) {
   const units = pair.map((term) => space.standard(centre.map((_, at) => +(at === term))));
   const bend = units.map((a) => units.map((b) => dot(a, times(data.hessian, b))));
   const offsets = pair.map((term) => start[term] - centre[term]);
-  // Far enough for the whole contour through the start to show.
+  // The whole contour through the start is shown, unless that would leave the path a speck.
   const rise = Math.max(dot(offsets, times(bend, offsets)), data.guessing / 2);
   const slant = pair.length > 1 ? Math.max(1 - bend[0][1] ** 2 / (bend[0][0] * bend[1][1]), 1e-3) : 1;
   const size = data.kind === "squared" ? 61 : 41;
-  const reaches = offsets.map((offset, side) => 1.12 * Math.max(Math.abs(offset),
-    Math.sqrt(rise / (bend[side][side] * slant || 1)) / (data.kind === "squared" ? 1 : 1.5)));
+  const reaches = offsets.map((offset, side) => {
+    const whole = Math.sqrt(rise / (bend[side][side] * slant || 1)) / (data.kind === "squared" ? 1 : 1.5);
+    const seen = Math.min(whole, Math.max(1.8 * Math.abs(offset), whole / 4));
+    return 1.12 * Math.max(Math.abs(offset), seen);
+  });
   const axes = pair.map((term, side) => {
     const reach = scaled ? Math.max(...reaches) : reaches[side];
     return range(size).map((step) => centre[term] + reach * (2 * step / (size - 1) - 1));

@@ -65,11 +65,11 @@ function fillTable(table, rows, headed = true) {
   return table;
 }
 
+// There is no time to redraw for paper, so each plot keeps its shape and is zoomed to its column.
 addEventListener("beforeprint", () => {
-  for (const svg of document.querySelectorAll(".main-svg")) {
-    svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
+  for (const plot of document.querySelectorAll(".plot")) {
+    const width = plot.querySelector(".main-svg").width.baseVal.value;
+    plot.style.setProperty("--width", `${width}px`);
+    plot.style.setProperty("--zoom", Math.min((plot.closest(".wide") ? 700 : 342) / width, 1));
   }
-});
-addEventListener("afterprint", () => {
-  for (const svg of document.querySelectorAll(".main-svg")) svg.removeAttribute("viewBox");
 });
