@@ -79,7 +79,9 @@ function costGrid(pair, scaled, run) {
   const reaches = offsets.map((offset, side) => {
     const whole = Math.sqrt(rise / (bend[side][side] * slant || 1)) / (data.kind === "squared" ? 1 : 1.5);
     const seen = Math.min(whole, Math.max(1.8 * Math.abs(offset), whole / 4));
-    return 1.12 * Math.max(Math.abs(offset), seen);
+    const early = run.stopped === "diverged" ? [] : run.path.slice(0, 10).map(space.working);
+    const strays = early.map((point) => Math.abs(point[pair[side]] - centre[pair[side]]));
+    return 1.12 * Math.max(Math.abs(offset), seen, ...strays);
   });
   const axes = pair.map((term, side) => {
     const reach = scaled ? Math.max(...reaches) : reaches[side];
