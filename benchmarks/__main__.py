@@ -10,6 +10,9 @@ SUITES = {
     "files": "files",
     "descent": "descent",
     "tuning": "tuning",
+    "lloyd": "clusters",
+    "kmeans": "clusters",
+    "clustering": "clusters",
 }
 
 

@@ -2,5 +2,6 @@
 
 try:
     from sklearnex import linear_model as intelex
+    from sklearnex.cluster import KMeans as IntelexKMeans
 except ImportError:
-    intelex = None
+    intelex = IntelexKMeans = None

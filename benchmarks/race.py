@@ -32,7 +32,7 @@ def call(work: Callable, answer: Callable = lambda result: result) -> Callable[[
         os.setpgrp()
         warnings.simplefilter("ignore")
         before, times = _memory("VmRSS"), []
-        while sum(times[1:]) < 1 and len(times) < 200 and sum(times) < 4:
+        while sum(times[1:]) < 0.7 and len(times) < 200 and sum(times) < 2.5:
             start = time.perf_counter()
             result = work()
             times.append(time.perf_counter() - start)
@@ -81,13 +81,25 @@ def close(tolerance: float) -> Callable:
     return agrees
 
 
-def race(title: str, target: float | None, contenders: dict, agrees: Callable) -> bool:
-    """Print a row of results. False if no peer confirms our answer."""
+def race(
+    title: str, target: float | None, contenders: dict, agrees: Callable, beside: dict | None = None
+) -> bool:
+    """Print a row of results. False if no peer confirms our answer.
+
+    Those `beside` are shown, with every answer relative to ours, but do not count in the ratio.
+    """
     laps = {name: lap() for name, lap in contenders.items()}
     ours = laps.pop(OURS)
     right = {name: lap for name, lap in laps.items() if agrees(ours.answer, lap.answer)}
+    laps |= {name: lap() for name, lap in (beside or {}).items()}
+
+    def remark(name, lap):
+        if beside is not None:
+            return f" (inertia {lap.answer / ours.answer - 1:+.2%})"
+        return "" if name in right else " (another answer)"
+
     others = ", ".join(
-        f"{name} {_shown(lap)}{'' if name in right else ' (another answer)'}"
+        f"{name} {_shown(lap)}{remark(name, lap)}"
         for name, lap in sorted(laps.items(), key=lambda item: item[1].seconds)
     )
     ratio = min((lap.seconds for lap in right.values()), default=np.nan) / ours.seconds

@@ -160,6 +160,7 @@ def test_starts_find_different_minima():
         (lambda t: (1 - t[0]) ** 2 + 100 * (t[1] - t[0] ** 2) ** 2, [-1.2, 1], [1, 1]),
         (lambda t: t[0] - math.log(t[0]), [50], [1]),
         (lambda t: 1e6 + (t[0] - 3e4) ** 2, [0], [3e4]),
+        (lambda t: (t[0] - 1e9) ** 2, [0], [1e9]),
         (lambda t: 1e-12 * ((t - 2) ** 2).sum(), [0] * 5, [2] * 5),
     ],
 )

@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from downslope.estimators import LinearRegression, LogisticRegression
+from downslope.estimators import KMeans, LinearRegression, LogisticRegression
 
 
 @pytest.mark.filterwarnings("ignore:The classes are separated")
@@ -15,6 +15,7 @@ from downslope.estimators import LinearRegression, LogisticRegression
         LinearRegression(),
         LinearRegression(alpha=1.0, fit_intercept=False),
         LogisticRegression(),
+        KMeans(),
         LogisticRegression(C=1.0),
     ]
 )

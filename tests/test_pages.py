@@ -189,6 +189,14 @@ def test_users_text_stays_text(visit, houses, job, target):
     assert "</script><img" in "".join(page.locator(".plot").all_text_contents())
 
 
+@pytest.mark.parametrize("options", [{}, {"k": 3, "id": HOSTILE}, {"k": 2, "text": "city"}])
+def test_a_clustering(visit, houses, options):
+    table = houses.rename({"size": HOSTILE}).with_columns(pl.col("city").replace("York", HOSTILE))
+    page = visit(downslope.cluster(table, compare_with="garden", **options))
+    assert plots_on(page) == ["map", "profile", *([] if options else ["valleys", "stability"])]
+    assert page.locator("main img, main a").count() == 0
+
+
 def test_a_wide_model_and_a_loaded_one(visit, tmp_path):
     numbers = np.random.default_rng(0).normal(size=(40, 9000))
     model = downslope.fit(

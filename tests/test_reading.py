@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from importlib import import_module
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -342,3 +343,92 @@ def test_a_workbook_with_a_far_cell_is_refused(tmp_path):
         sheet.write(0, 0, "y"), sheet.write(1_000_000, 16_000, 1)
     with pytest.raises(InputError, match="spans"):
         downslope.fit(tmp_path / "far.xlsx", "y")
+
+
+FOUR = "n,x,y\na,1,3\nb,2,5\nc,4,8\nd,5,12\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "terms"),
+    [
+        ("c,x,y\na,,y\nb,2,n\na,3,y\nb,4,y\na,5,n\nb,1,n\n", 6, ["c[b]", "x", "x[missing]"]),
+        ("x,y\nCrew,no\n1st,yes\n1st,no\n2nd,no\n2nd,yes\n1st,yes\nCrew,yes\n", 7, None),
+        ("x,z,y\n<0.5,<0.5,1\n1,2,2\n2,1,4\n4,4,3\n5,3,7\n7,7,9\n", 6, None),
+        (FOUR + "Average,7,16\n", 5, ["x"]),
+        (FOUR + "Avg,3,7\n", 4, ["x"]),
+        (FOUR + "All regions,3,28\n", 4, ["x"]),
+        (FOUR + "Total,12,28\nCount,4,4\n", 4, ["x"]),
+        (FOUR + "Mean,3,7\nSD,1.83,3.92\n", 4, ["x"]),
+        ("x,y\n1,2\n2,4\n3,6\n6,12\n", 4, ["x"]),
+        ("x,y\nTotal,28\n1,3\n2,5\n4,8\n5,12\n", 4, ["x"]),
+        ("x,y\n1,3\n2,5\nSubtotal,8\n4,8\n5,12\n6,13\nSubtotal,33\nTotal,41\n", 5, ["x"]),
+        ("x,y\n" + "1,a\n2,b\n4,a\n5,b\n" * 5 + "x,y\n" + "5,a\n6,b\n" * 5, 30, ["x"]),
+        (column_of(["1 year", "2 years", "5 years"] * 4), 12, ["x"]),
+        (column_of(["$10K", "$25K", "$40K"] * 4), 12, ["x"]),
+        (column_of(["Rs.100", "Rs. 250", "Rs. 400"] * 4), 12, ["x"]),
+        (column_of([*range(1, 9), "refused"] * 4), 36, ["x", "x[missing]"]),
+        ('"x" "y"\n"1" 1 3\n"3" 2 5\n"4" 4 8\n"7" 5 9\n', 4, ["x"]),
+        ("^a.*$,y\n1,3\n2,5\n4,8\n", 3, ["a.*$"]),
+    ],
+)
+def test_data_is_told_from_what_looks_like_it(fit_text, content, rows, terms):
+    model = fit_text(content)
+    assert model.rows_used == rows
+    assert terms is None or list(by_term(model))[1:] == terms
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,x\nA,1\nB,2\nThe Old Mill House,\n",
+        "id,x\nA,1\nB,2\n#3,\n",
+        "id,x\nA,tbd\nB,2\nC,3\n",
+        "id,x\nA,1\nB,2\nAverage,3\n",
+        "x\nabc\n1\n2\n",
+        'x\n1\n2\n""\n',
+    ],
+)
+def test_predict_keeps_every_row(tmp_path, content):
+    (tmp_path / "new.csv").write_text(content)
+    assert (
+        len(downslope.fit({"x": [1, 2, 4], "y": [3, 5, 8]}, "y").predict(tmp_path / "new.csv")) == 3
+    )
+
+
+@pytest.mark.parametrize(
+    "cells", [["USD 5", "EUR 6", "USD 7"], ["US$5", "A$6", "US$7"], ["5%", "0.1", "12%"]]
+)
+def test_mixed_scales_are_refused(fit_text, cells):
+    with pytest.raises(InputError, match="mixes"):
+        fit_text(column_of(cells))
+
+
+def test_dotted_dates_follow_the_evidence(fit_text):
+    days = [date(2024, 1, day) for day in (2, 3, 5, 15)]
+    twin, cells = fit_text(column_of(days)), [f"{day:%m.%d.%Y}" for day in days]
+    assert_same_fit(fit_text(column_of(cells)), twin)
+    assert_same_fit(
+        fit_text(column_of(cells[:3]), dates="month-first"), fit_text(column_of(days[:3]))
+    )
+    american = fit_text(column_of(f"{day:%m/%d/%Y}" for day in days))
+    assert american.predict({"x": ["03.01.2024"]}).equals(american.predict({"x": days[1:2]}))
+
+
+def test_python_objects_of_any_kind():
+    days = [date(2024, 1, day) for day in (2, 3, 5, 15, 9, 30)]
+    clean = {
+        "x": [1, None, 3, 4, 6, 9],
+        "when": days,
+        "c": ["a", "b", None, "a", "b", "a"],
+        "y": [3, 1, 4, 1, 5, 9],
+    }
+    given = clean | {
+        "x": [1, pd.NA, 3, 4, 6, 9],
+        "c": ["a", "b", np.nan, "a", "b", "a"],
+        "tags": [["t"]] * 6,
+    }
+    frame = pd.DataFrame(given).astype({"when": "date32[pyarrow]", "c": "category"})
+    twin = downslope.fit(pl.DataFrame(clean), "y", penalty=1)
+    for table in (given, frame, frame.to_dict("records")):
+        assert_same_fit(downslope.fit(table, "y", penalty=1), twin)
+    assert twin.predict(frame.iloc[0]).equals(twin.predict(frame[:1]))

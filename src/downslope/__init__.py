@@ -8,18 +8,23 @@ from downslope.notes import Note
 
 if TYPE_CHECKING:
     from downslope import estimators
+    from downslope.jobs.clustering.cluster import cluster
     from downslope.jobs.descend import descend
     from downslope.jobs.fit import fit
     from downslope.jobs.minimize import cost, minimize
+    from downslope.models.clusters import Clustering
     from downslope.models.descent import Descent
-    from downslope.models.model import Model, load
+    from downslope.models.loading import load
+    from downslope.models.model import Model
 
 __version__ = "0.1.0"
 __all__ = [
+    "Clustering",
     "Descent",
     "InputError",
     "Model",
     "Note",
+    "cluster",
     "cost",
     "descend",
     "estimators",
@@ -35,7 +40,9 @@ _HOMES = {
     "minimize": "jobs.minimize",
     "Descent": "models.descent",
     "fit": "jobs.fit",
-    "load": "models.model",
+    "load": "models.loading",
+    "cluster": "jobs.clustering.cluster",
+    "Clustering": "models.clusters",
     "Model": "models.model",
 }
 

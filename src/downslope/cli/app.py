@@ -96,6 +96,8 @@ def score(model: str, as_json: bool, **options: Any) -> None:
     from downslope.report.terminal import score_summary
 
     loaded = downslope.load(model)
+    if not isinstance(loaded, downslope.Model):
+        raise InputError(f"{model} holds clusters, which have no target to score. Use predict.")
     scores = loaded.score(**options)
     if as_json:
         show_json(scores)
@@ -132,6 +134,41 @@ def descend(output: str | None, no_report: bool, as_json: bool, **options: Any) 
         show_json(result.as_dict())
     else:
         show(result.summary(), paths)
+
+
+@app.command()
+@shared.data
+@click.option("-k", "--k", type=int, metavar="N", help="The number of clusters; chosen by default.")
+@shared.using
+@shared.ignore
+@shared.columns("--categorical", "Read these as labels.")
+@click.option("--id", metavar="COLUMN", help="Names the rows.")
+@click.option("--text", metavar="COLUMN", help="Cluster by the words in this column.")
+@click.option("--weights", metavar="COLUMN", help="How much each row counts.")
+@shared.choice("--scale", ["columns", "rows", "none"], "What to standardise.")
+@click.option("--compare-with", metavar="COLUMN", help="Known groups, kept out of the fit.")
+@shared.seed
+@shared.outputs
+@click.option("--full", is_flag=True, help="Print every cluster and note.")
+@shared.common
+def cluster(output: str | None, no_report: bool, full: bool, as_json: bool, **options: Any) -> None:
+    """Group the rows of DATA, or a folder of text files, and name the groups."""
+    from downslope.cli.output import output_paths, show, show_json
+    from downslope.tables.output import write_table
+
+    parquet = all(name.lower().endswith((".parquet", ".pq")) for name in options["data"])
+    endings = [".model.json", ".clusters.parquet" if parquet else ".clusters.csv", ".report.html"]
+    paths = output_paths(output, options["data"], None, endings[: 3 - no_report])
+    result = downslope.cluster(**options)
+    with together():
+        result.save(paths[0])
+        write_table([result.assignments()], paths[1], result.inputs)
+        for path in paths[2:]:
+            result.report(path)
+    if as_json:
+        show_json(result.as_dict())
+    else:
+        show(result.summary(full), paths)
 
 
 def main() -> None:

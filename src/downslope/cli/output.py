@@ -14,32 +14,34 @@ from typing import IO, Any
 from downslope.data.store import no_room
 from downslope.errors import InputError
 from downslope.files import check_output
+from downslope.notes import listing
 from downslope.report.plain import plain
 from downslope.report.text import inert
-from downslope.tables.sources import ENDING, find_paths
+from downslope.tables.sources import ENDING
 
 
 def output_paths(
-    prefix: str | None, data: list[str], target: str, endings: list[str]
+    prefix: str | None, data: list[str], target: str | None, endings: list[str]
 ) -> list[Path]:
     """Checked now, so that a bad destination does not waste a long fit."""
     first = Path(data[0])
     if re.search(r"[*?\[]", first.name) and not os.path.exists(first):
         first = first.parent
     stem = "stdin" if data[0] == "-" else ENDING.sub("", os.path.basename(os.path.abspath(first)))
-    default = ".".join(re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", part)[:60] for part in (stem, target))
+    default = ".".join(
+        re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", part)[:60] for part in (stem, target) if part
+    )
     if prefix is None or os.path.isdir(prefix) or prefix.endswith(("/", os.sep)):
         prefix = os.path.join(prefix or "", default)
     prefix = re.sub(r"\.(model\.json|report\.html)$", "", prefix)
     paths = [Path(prefix + ending) for ending in endings]
-    inputs = [path for pattern in data for path in find_paths(pattern)]
     for path in paths:
-        check_output(path, inputs)
+        check_output(path, data)
     return paths
 
 
 def show(text: str, written: Iterable[Path] = ()) -> None:
-    names = " and ".join(inert(str(path)) for path in written)
+    names = listing(inert(str(path)) for path in written)
     _print(text + (f"\nWrote {names}" if names else ""))
 
 

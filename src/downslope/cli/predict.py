@@ -8,7 +8,7 @@ import polars as pl
 
 from downslope.cli.output import show, show_json, whole_output
 from downslope.data.pool import thread_limit
-from downslope.models.model import load
+from downslope.models.loading import load
 from downslope.notes import counted
 from downslope.report.text import inert
 from downslope.tables.options import Reading

@@ -19,7 +19,8 @@ MEMORY_BYTES = 96 << 20
 class Store:
     """Safe to fill from many threads. Its file has no name, so nothing can be left behind."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int | None = None) -> None:
+        self._room = memory_bytes or MEMORY_BYTES
         self._lock = threading.Lock()
         self._held = 0
         self._file: IO[bytes] | None = None
@@ -29,7 +30,7 @@ class Store:
         array = np.ascontiguousarray(array)
         array.flags.writeable = False
         with self._lock:
-            if self._held + array.nbytes <= MEMORY_BYTES or not array.size:
+            if self._held + array.nbytes <= self._room or not array.size:
                 self._held += array.nbytes
                 return lambda: array
             try:

@@ -1,6 +1,7 @@
 """The learners behind scikit-learn's interface. Their `fit` only fits."""
 
+from downslope.estimators.kmeans import KMeans
 from downslope.estimators.linear import LinearRegression
 from downslope.estimators.logistic import LogisticRegression
 
-__all__ = ["LinearRegression", "LogisticRegression"]
+__all__ = ["KMeans", "LinearRegression", "LogisticRegression"]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from downslope.arrays import Floats
@@ -14,6 +15,8 @@ _FLOATS = (np.float64, np.float32)
 
 def checked_for_fit(estimator: BaseEstimator, numbers: Any, y: Any, **options: Any) -> Any:
     """Leaves NaN in `numbers` for the learner, which finds it in its sums at no cost."""
+    if y is None and not get_tags(estimator).target_tags.required:
+        return validate_data(estimator, numbers, dtype=_FLOATS, ensure_all_finite=False), None
     plain_target = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"
     if _plain(numbers) and plain_target and len(y) == len(numbers):
         estimator.n_features_in_ = numbers.shape[1]
@@ -43,7 +46,12 @@ def checked_for_predict(estimator: BaseEstimator, numbers: Any) -> Any:
         return numbers
     check_is_fitted(estimator)
     return validate_data(
-        estimator, numbers, reset=False, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False
+        estimator,
+        numbers,
+        reset=False,
+        accept_sparse=get_tags(estimator).input_tags.sparse and "csr",
+        dtype=_FLOATS,
+        ensure_all_finite=False,
     )
 
 
@@ -66,6 +74,12 @@ def checked_weights(weights: Any, rows: int) -> Floats | None:
     if not weights.any():
         raise InputError("Every sample weight is zero; at least one must be above zero.")
     return np.asarray(weights)
+
+
+def checked_seed(random_state: Any) -> int:
+    if isinstance(random_state, int):
+        return random_state
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def _plain(numbers: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -17,6 +17,7 @@ from downslope.errors import InputError
 from downslope.estimators.checks import (
     checked_for_fit,
     checked_for_predict,
+    checked_seed,
     checked_weights,
     require_finite,
 )
@@ -59,14 +60,14 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         numbers, y = checked_for_fit(self, X, y)
         self.classes_, labels = _classes(y)
         weights = checked_weights(sample_weight, len(y))
+        present = self.classes_ if weights is None else np.unique(labels[weights > 0])
+        if len(present) < 2:
+            raise InputError("Logistic regression needs two or more classes; y has one class.")
         if self.class_weight is not None:
             by_class = compute_class_weight(
                 self.class_weight, classes=self.classes_, y=y, sample_weight=weights
             )
             weights = by_class[labels.astype(np.intp)] * (1 if weights is None else weights)
-        present = self.classes_ if weights is None else np.unique(labels[weights > 0])
-        if len(present) < 2:
-            raise InputError("Logistic regression needs two or more classes; y has one class.")
         block = Block(numbers, labels[:, None], weights=weights)
         matrix = replace(array_matrix(block, self.fit_intercept), precision=np.float64)
         spreads = np.concatenate(
@@ -109,8 +110,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _minimise(self, likelihood: Likelihood, weights: Floats) -> Floats:
-        seed = self.random_state
-        seed = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31))
+        seed = checked_seed(self.random_state)
         matrix = likelihood.matrix
         with np.errstate(all="ignore"):
             sizes = term_spreads(matrix.on(matrix.sample(2000, seed)))

@@ -71,7 +71,9 @@ def tabulate(encoding: Encoding, found: Estimates, target: Target) -> Tabulated:
         importance.append(np.where(np.isnan(estimates) | (terms.slots == 0), -1, effect))
     order = np.argsort(-(effects := np.concatenate(importance)), kind="stable")
     own_sizes = (
-        1 / np.abs(terms.diagonal) * np.where(terms.slots == 0, 1, found.spreads[terms.slots])
+        1
+        / np.maximum(np.abs(terms.diagonal), 1e-250)
+        * np.where(terms.slots == 0, 1, found.spreads[terms.slots])
     )
     notes = remarks.on_redundant(terms, dropped, relations, own_sizes)
     table = pl.concat(tables)

@@ -30,8 +30,8 @@ def cost(theta: ArrayLike, X: ArrayLike, y: ArrayLike) -> float:  # noqa: N803
             f"X must have a row for each y and a column for each theta, {(len(y), len(theta))}, "
             f"but its shape is {rows.shape}. An intercept needs a column of ones."
         )
-    errors = rows @ theta - y
-    return float(errors @ errors) / (2 * len(y))
+    with np.errstate(over="ignore"):
+        return float(np.square(rows @ theta - y).sum()) / (2 * len(y))
 
 
 def minimize(
@@ -84,17 +84,24 @@ class _Function:
         if not math.isfinite(value):
             return math.nan, np.zeros(len(point))
         if self.gradient is None:
-            nudges = np.diag(6e-6 * np.maximum(np.abs(point), 0.01))
-            slopes = [
-                (self.value(point + h) - self.value(point - h)) / (2 * h.sum()) for h in nudges
-            ]
-            return value, np.array(slopes)
+            return value, np.array([self._slope(point, at, value) for at in range(len(point))])
         slope = np.asarray(self.gradient(point.copy()), dtype=np.float64).ravel()
         if slope.shape != point.shape:
             raise InputError(
                 f"gradient must return {counted(len(point), 'number')}, not {len(slope)}."
             )
         return value, slope
+
+    def _slope(self, point: Floats, at: int, value: float) -> float:
+        """A central difference, widened until it stands clear of the rounding of the cost."""
+        nudge = 6e-6 * max(abs(point[at]), 0.01) * (np.arange(len(point)) == at)
+        for _ in range(8):
+            ahead, behind = self.value(point + nudge), self.value(point - nudge)
+            slope = (ahead - behind) / (2 * nudge[at])
+            if not max(abs(ahead - value), abs(behind - value)) < 1e-11 * abs(value):
+                break
+            nudge *= 10
+        return float(slope)
 
     def max_rate(self, point: Floats) -> float | None:
         """2 over the greatest curvature there, found by power iteration."""
@@ -123,10 +130,8 @@ def _run(function: _Function, start: Floats, rate: float | None, steps: int | No
         left = size * moved / change if change else math.inf if size else 0.0
         last[:2], steepest[0] = (point, gradient), max(steepest[0], size)
         near = left <= 1e-9 * max(float(np.linalg.norm(point)), 1e-3)
-        noise = (
-            0 if function.gradient else 1e-10 * abs(cost) / max(float(np.abs(point).min()), 0.01)
-        )
-        return size <= noise or (near and size <= 1e-7 * steepest[0])
+        unmeasurable = size * left <= 1e-17 * abs(cost) and size <= 1e-4 * steepest[0]
+        return not size or unmeasurable or (near and size <= 1e-7 * steepest[0])
 
     own: float | AdaptiveRate = rate or AdaptiveRate(
         function.evaluate, 0.01 * max(float(np.linalg.norm(start)), 1.0) / (steepest[0] or 1.0), 1.5

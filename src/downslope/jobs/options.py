@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TypeAlias
 
-from downslope.errors import InputError, one_of
+from downslope.errors import InputError, is_share, one_of
 from downslope.tables import limits
 
 ColumnList: TypeAlias = str | Iterable[str] | None
@@ -38,6 +38,9 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for option in ("weights", "counts", "groups"):
+            if not isinstance(getattr(self, option), str | None):
+                raise InputError(f"--{option} must be the name of a column of the table.")
         one_of("missing", self.missing, ["fill", "drop"])
         one_of("errors", self.errors, ["classical", "robust"])
         if not isinstance(self.degree, Integral) or not 1 <= self.degree <= limits.DEGREE:
@@ -49,7 +52,7 @@ class Options:
             raise InputError(f"--penalty must be zero or more, or auto, not {self.penalty!r}.")
         one_of("solver", self.solver, ["auto", "normal", "descent", "sgd"])
         one_of("task", self.task, ["regression", "classification", None])
-        if self.threshold is not None and not 0 < self.threshold < 1:
+        if self.threshold is not None and not is_share(self.threshold):
             raise InputError(f"--threshold must be between 0 and 1, not {self.threshold}.")
         if self.above is not None and (self.task == "regression" or self.positive is not None):
             raise InputError("--above asks a yes-or-no question. Leave out --task and --positive.")
@@ -66,7 +69,11 @@ class Options:
 def column_list(columns: ColumnList) -> list[str]:
     if columns is None:
         return []
-    return [columns] if isinstance(columns, str) else [str(column) for column in columns]
+    return (
+        [str(columns)]
+        if isinstance(columns, str) or not isinstance(columns, Iterable)
+        else [str(column) for column in columns]
+    )
 
 
 def positive_numbers(option: str, given: float | Iterable[float]) -> list[float | None]:

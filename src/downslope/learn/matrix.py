@@ -214,7 +214,8 @@ def product(left: Any, right: Any) -> Floats:
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
         return np.asarray(np.dot(left, right))
     result = left @ right
-    return np.asarray(result if isinstance(result, np.ndarray) else result.toarray())
+    dense = result.toarray() if hasattr(result, "toarray") else result
+    return np.reshape(dense, (*left.shape[:-1], *right.shape[1:]))
 
 
 def sums_by_code(codes: Indices, values: Floats | None, size: int) -> Floats:

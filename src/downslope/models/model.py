@@ -73,7 +73,21 @@ class Model(Shown):
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `downslope.load`."""
-        file.write(path, self.as_dict(), self.predictor, self.inputs)
+        file.write(path, self.as_dict(), self.predictor.packed(), self.inputs)
+
+    @staticmethod
+    def from_saved(result: dict[str, Any], packed: dict[str, Any]) -> "Model":
+        return Model(
+            **{name: result[name] for name in ("task", "method", "rows_read", "rows_used")},
+            coefficients=pl.DataFrame(result["coefficients"], infer_schema_length=None).cast(
+                {pl.Null: pl.Float64}
+            ),
+            scores=result["scores"],
+            notes=[Note(**note) for note in result["notes"]],
+            ranking=result["ranking"],
+            tuning=result["tuning"] and pl.DataFrame(result["tuning"]),
+            predictor=Predictor.unpacked(packed),
+        )
 
     def as_dict(self) -> dict[str, Any]:
         """The fields in JSON's types, as `--json` prints them."""
@@ -104,19 +118,3 @@ class Model(Shown):
         from downslope.report.pages import fit_page
 
         return fit_page(self.as_dict(), plain(self.plots))
-
-
-def load(path: PathLike) -> Model:
-    """Open a model that `Model.save` or the command wrote."""
-    with file.read(path) as (result, predictor):
-        return Model(
-            **{name: result[name] for name in ("task", "method", "rows_read", "rows_used")},
-            coefficients=pl.DataFrame(result["coefficients"], infer_schema_length=None).cast(
-                {pl.Null: pl.Float64}
-            ),
-            scores=result["scores"],
-            notes=[Note(**note) for note in result["notes"]],
-            ranking=result["ranking"],
-            tuning=result["tuning"] and pl.DataFrame(result["tuning"]),
-            predictor=predictor,
-        )

@@ -1,19 +1,20 @@
 """From new rows to predictions and scores."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from downslope.arrays import Floats, Indices
+from downslope.arrays import Floats, Mask
 from downslope.data.block import Block
 from downslope.data.dataset import total
-from downslope.errors import InputError
+from downslope.errors import InputError, is_share
 from downslope.learn.design import Design
 from downslope.learn.matrix import Tile, tiles
+from downslope.models.bands import Bands
 from downslope.models.line import Line
 from downslope.models.metrics import Errors
 from downslope.models.odds import Odds
@@ -22,22 +23,14 @@ from downslope.models.verdicts import Verdicts
 from downslope.notes import listing, quoted
 from downslope.tables.cells.labels import LevelFinder
 from downslope.tables.columns import Column
-from downslope.tables.encoding import Encoding
-from downslope.tables.incoming import Incoming, map_incoming
+from downslope.tables.encoding import Category, Encoding, Number
+from downslope.tables.incoming import Incoming, beside, flag_words, map_incoming
 from downslope.tables.options import Reading
 from downslope.tables.selection import require_weights
 from downslope.tables.sources import Sources, open_table
+from downslope.tables.transforms import Transform
 
 Result = TypeVar("Result")
-
-_FLAGS = ["unseen_category", "filled_gap", "extrapolation", "unreadable_cell"]
-_FLAG_WORDS = pl.Series(
-    "flags",
-    [
-        " ".join(f for bit, f in enumerate(_FLAGS) if bits >> bit & 1)
-        for bits in range(1 << len(_FLAGS))
-    ],
-)
 
 
 @dataclass(frozen=True)
@@ -49,6 +42,36 @@ class Predictor:
     weights: str | None = None
     counts: str | None = None
 
+    def packed(self) -> dict[str, Any]:
+        rule = {field.name: getattr(self.rule, field.name) for field in fields(self.rule)}
+        del rule["design"]  # The encoding gives it.
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return own | {"rule": rule, "columns": list(self.columns.values())}
+
+    @staticmethod
+    def unpacked(packed: dict[str, Any]) -> "Predictor":
+        inputs = [
+            Category(**column)
+            if "levels" in column
+            else Number(**column | {"transform": Transform(**column["transform"])})
+            for column in packed["encoding"]["inputs"]
+        ]
+        encoding, target = (
+            Encoding(**packed["encoding"] | {"inputs": inputs}),
+            Target(**packed["target"]),
+        )
+        rule = packed["rule"] | (
+            {"bands": Bands(**b)} if (b := packed["rule"].get("bands")) else {}
+        )
+        return Predictor(
+            target,
+            encoding,
+            (Odds if target.classes else Line)(encoding.design, **rule),
+            {column["name"]: Column(**column) for column in packed["columns"]},
+            packed["weights"],
+            packed["counts"],
+        )
+
     def open(self, data: Any, reading: Reading) -> Sources:
         return open_table(data, reading, list(self.columns))
 
@@ -56,7 +79,7 @@ class Predictor:
         self, sources: Sources, interval: float | None, of_mean: bool, whole_rows: bool = False
     ) -> Iterator[pl.DataFrame]:
         if interval is not None:
-            if not 0 < interval < 1:
+            if not is_share(interval):
                 raise InputError(
                     f"--interval must be between 0 and 1, such as 0.9, not {interval}."
                 )
@@ -70,10 +93,8 @@ class Predictor:
         def predict(rows: Incoming) -> pl.DataFrame:
             block, flags = self._block(rows)
             block = replace(block, weights=self._weights(rows, weights))
-            new = pl.DataFrame(
-                [*self._columns(block, interval, of_mean), _FLAG_WORDS.gather(flags)]
-            )
-            return _beside(rows.frame, new) if whole_rows else new
+            new = pl.DataFrame([*self._columns(block, interval, of_mean), flag_words(flags)])
+            return beside(rows.frame, new) if whole_rows else new
 
         return self._map(sources, weights, predict, whole_rows)
 
@@ -145,10 +166,9 @@ class Predictor:
             require_weights(name, rows.numbers[name], name == self.counts)
         return np.prod([rows.numbers[name] for name in names], axis=0) if names else None
 
-    def _block(self, rows: Incoming) -> tuple[Block, Indices]:
+    def _block(self, rows: Incoming) -> tuple[Block, dict[str, Mask]]:
         encoding, count = self.encoding, len(rows)
-        raw = np.array([rows.numbers[column.name] for column in encoding.numbers])
-        raw = raw.reshape(len(encoding.numbers), count)
+        raw = rows.stacked([column.name for column in encoding.numbers])
         pairs = zip(encoding.categories, self._finders, strict=True)
         codes = np.array([rows.codes(column.name, finder) for column, finder in pairs], np.int32)
         codes = codes.reshape(len(encoding.categories), count).T
@@ -157,12 +177,12 @@ class Predictor:
         if any(unclipped := [column.seen is not None for column in encoding.numbers]):
             numbers = np.where(unclipped, raw.T, numbers)
         gaps = np.isnan(raw).any(axis=0)
-        flags = (
-            (codes == [len(column.levels) for column in encoding.categories]).any(axis=1)
-            + 2 * gaps
-            + 4 * ((numbers < low) | (numbers > high)).any(axis=1)
-            + 8 * rows.unreadable
-        )
+        flags = {
+            "unseen_category": (codes == [len(c.levels) for c in encoding.categories]).any(axis=1),
+            "filled_gap": gaps,
+            "extrapolation": ((numbers < low) | (numbers > high)).any(axis=1),
+            "unreadable_cell": rows.unreadable,
+        }
         return replace(
             block, numbers=encoding.filled(block.numbers)
         ) if gaps.any() else block, flags
@@ -191,14 +211,3 @@ class Predictor:
     @cached_property
     def _ranges(self) -> Floats:
         return np.array([c.seen or [c.low, c.high] for c in self.encoding.numbers]).reshape(-1, 2).T
-
-
-def _beside(given: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """The user's columns keep their names; ours give way."""
-    names = {}
-    for name in new.columns:
-        names[name], number = name, 1
-        while names[name] in given.columns:
-            number += 1
-            names[name] = f"{name}_{number}"
-    return given.hstack(new.rename(names))

@@ -16,6 +16,7 @@ _HERE = Path(__file__).parent
 # Limits that keep a page under 8 MB, of which Plotly is 4.7.
 _MOST_TERMS = 2500
 _MOST_NOTES = 40
+_MOST_CLUSTERS = 500
 _MOST_CLASSES = 30
 _LONGEST_TEXT = 600
 _EFFECTS = 15
@@ -45,6 +46,12 @@ def fit_page(result: dict[str, Any], plots: dict[str, Any]) -> str:
         columns=phrases.term_columns(result, full=True),
         confusion=result["scores"]["held_out"].get("confusion") if few_classes else None,
     )
+
+
+def cluster_page(result: dict[str, Any], plots: dict[str, Any]) -> str:
+    data = {"clearValley": None} | plots | {"evidence": result["evidence"]}
+    context = {"result": result, "notes": result["notes"][:_MOST_NOTES], "most": _MOST_CLUSTERS}
+    return _page("clusters.html", ["plots.js", "clusters.js"], data, **context)
 
 
 def explorer_page(result: dict[str, Any], landscape: dict[str, Any]) -> str:

@@ -31,6 +31,47 @@ def descent_headlines(result: dict[str, Any]) -> list[str]:
     return lines
 
 
+def cluster_headlines(result: dict[str, Any]) -> list[str]:
+    scores, chosen = result["scores"], " (chosen)" * bool(result["evidence"])
+    lines = [
+        f"{counted(result['k'], 'cluster')}{chosen} in {counted(result['rows_read'], 'row')}, "
+        f"by {result['method']}."
+    ]
+    if result["k"] > 1:
+        stability = "" if scores["stability"] is None else f"; stability {scores['stability']:.2f}"
+        lines.append(f"They explain {percent(scores['explained'])} of the variance{stability}.")
+    if "nmi" in scores:
+        lines.append(
+            f"Against {scores['compared_with']}: NMI {scores['nmi']:.3f}, adjusted Rand "
+            f"{scores['adjusted_rand']:.3f}, purity {percent(scores['purity'])}."
+        )
+    return lines
+
+
+def cluster_rows(result: dict[str, Any]) -> list[list[str]]:
+    matches = result["scores"].get("matches")
+    rows = [["cluster", "rows", "stability", *(["mostly"] if matches else [])]]
+    for at, own in enumerate(result["clusters"]):
+        stability = "-" if own["stability"] is None else f"{own['stability']:.2f}"
+        rows.append([f"{at}: {own['name']}", f"{own['size']:,}", stability])
+        if matches:
+            rows[-1].append(f"{matches[at]['group'][:16]} {matches[at]['share']:.0%}")
+    return rows
+
+
+def evidence_rows(evidence: list[dict[str, Any]]) -> list[list[str]]:
+    """The nine k nearest to the chosen one, with a star for those that are clear."""
+    chosen = next((own["k"] for own in evidence if own["chosen"]), 0)
+    shown = sorted(
+        sorted(evidence, key=lambda own: abs(own["k"] - chosen))[:9], key=lambda own: own["k"]
+    )
+    return [
+        ["k (* is clear)", *(f"{own['k']}{'*' * own['clear']}" for own in shown)],
+        ["gap depth", *(f"{own['valley']:.1f}" for own in shown)],
+        ["stability", *(f"{own['stability']:.2f}" for own in shown)],
+    ]
+
+
 def theta_rows(result: dict[str, Any]) -> list[list[str]]:
     runs = result["runs"][:5]
     names = ["descent"] if len(runs) == 1 else [f"run {n + 1}" for n in range(len(runs))]

@@ -42,6 +42,16 @@ def descent_summary(result: dict[str, Any]) -> str:
     return paragraphs([top, answer, note_lines(result["notes"], full=False)])
 
 
+def cluster_summary(result: dict[str, Any], full: bool = False) -> str:
+    top, notes = sentences(phrases.cluster_headlines(result)), note_lines(result["notes"], full)
+    evidence = table(phrases.evidence_rows(result["evidence"])) if result["evidence"] else []
+    rows = phrases.cluster_rows(result) if result["k"] > 1 else []
+    room = len(rows) if full else max(_SCREEN_LINES - len(top + notes + evidence) - 4, 6)
+    hidden = [f"  and {len(rows) - room:,} more (see --full)"] * (len(rows) > room)
+    clusters = table(rows[:room], whole=full, keep_end=False) + hidden if rows else []
+    return paragraphs([top, clusters, evidence, notes])
+
+
 def sentences(texts: list[str]) -> list[str]:
     return [line for text in texts for line in wrapped(text)]
 

@@ -24,7 +24,7 @@ def wrapped(text: str, bullet: str = "") -> list[str]:
     return textwrap.wrap(inert(text), screen_width(), break_on_hyphens=False, **indents)  # type: ignore[arg-type]
 
 
-def table(rows: Sequence[Sequence[str]], whole: bool = False) -> list[str]:
+def table(rows: Sequence[Sequence[str]], whole: bool = False, keep_end: bool = True) -> list[str]:
     """The first column to the left and the rest to the right. It is cut to fit unless `whole`."""
     cells = [list(map(inert, row)) for row in rows]
     first, *widths = (max(map(cell_len, column)) for column in zip(*cells, strict=True))
@@ -33,7 +33,8 @@ def table(rows: Sequence[Sequence[str]], whole: bool = False) -> list[str]:
     lines = []
     for name, *others in cells:
         if cell_len(name) > first:
-            name = set_cell_size(name, first - first // 2 - 1) + "…" + name[-(first // 2) :]
+            end = name[-(first // 2) :] if keep_end else ""
+            name = set_cell_size(name, first - len(end) - 1) + "…" + end
         right = (" " * (w - cell_len(cell)) + cell for cell, w in zip(others, widths, strict=True))
         lines.append("  " + "  ".join([set_cell_size(name, first), *right]).rstrip())
     return lines

@@ -32,6 +32,9 @@ class Incoming:
     def __len__(self) -> int:
         return len(self.unreadable)
 
+    def stacked(self, names: Sequence[str]) -> Floats:
+        return np.array([self.numbers[name] for name in names]).reshape(len(names), len(self))
+
     def codes(self, name: str, finder: LevelFinder) -> Indices:
         cells = self.labels[name]
         if len(cells) < 200:
@@ -121,3 +124,22 @@ def _require_readable(typed: Typed, name: str, values: Floats, habit: Column) ->
             f"Column {quoted(name)} should hold {habit.kind}s, but has cells such as "
             f"{quoted(typed.frame[name][int(strays[0])])}. Check that it is the right column."
         )
+
+
+def beside(given: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The user's columns keep their names; ours give way."""
+    names = {}
+    for name in new.columns:
+        names[name], number = name, 1
+        while names[name] in given.columns:
+            number += 1
+            names[name] = f"{name}_{number}"
+    return given.hstack(new.rename(names))
+
+
+def flag_words(flags: dict[str, Mask]) -> pl.Series:
+    """For each row, the names of its flags with spaces between."""
+    mixes = range(1 << len(flags))
+    words = [" ".join(name for bit, name in enumerate(flags) if mix >> bit & 1) for mix in mixes]
+    bits = sum(rows.astype(np.uint8) << bit for bit, rows in enumerate(flags.values()))
+    return pl.Series("flags", words).gather(bits)

@@ -1,17 +1,21 @@
 """Deciding from a sample of its cells what a column holds."""
 
+import re
+
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.notes import quoted
+from downslope.notes import Note, quoted
 from downslope.tables.cells import dates, numbers
 from downslope.tables.cells.missing import cleaned
 from downslope.tables.columns import TRUTH, Kind, kind_of_type
+from downslope.tables.formats.footer import TOTAL
 from downslope.tables.names import named_like_identifier
 
 STRAY_SHARE = 0.05
 FEW_WORDS = 5
 _MANY_NUMBERS = 20
+_NUMBERLIKE = re.compile(r"\W{0,2}\d[\d.,]*( ?\D{1,8})?")
 LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 
 
@@ -27,6 +31,8 @@ def guess_kind(cells: pl.Series) -> Kind | None:
     text = cleaned(cells).drop_nulls()
     if text.is_empty():
         return None
+    if not (totals := text.str.contains(f"^(?:{TOTAL.pattern})$")).all():
+        text = text.filter(~totals)
     is_number = numbers.read_numbers(text, ".", numbers.unit_of(text)).is_not_null()
     if _nearly_all(is_number):
         return "label" if _are_codes(text.filter(is_number)) else "number"
@@ -65,6 +71,18 @@ def identifier_reason(cells: pl.Series, kind: Kind, unnamed: bool) -> str | None
     return None
 
 
+def on_numberlike_labels(levels: dict[str, list[str | None]]) -> list[Note]:
+    """For columns such as $10K, $2M and so on, which may have been meant as amounts."""
+    notes = []
+    for name, own in levels.items():
+        numberlike = [level for level in own if level and _NUMBERLIKE.fullmatch(level)]
+        codes = any(re.match(r"0\d", level) for level in numberlike)
+        if len(numberlike) >= max(8, 0.7 * len(own)) and not codes:
+            message = f"Read {name} as labels, though it has cells such as {quoted(numberlike[0])}."
+            notes.append(Note("numbers_as_labels", [name], message))
+    return notes
+
+
 def _nearly_all(fits: pl.Series) -> bool:
     strays = len(fits) - int(fits.sum())
     return strays <= STRAY_SHARE * len(fits) or (strays == 1 and len(fits) > 2)
@@ -84,7 +102,8 @@ def _are_codes(digits: pl.Series) -> bool:
 
 def _mixed_kind(name: str, figures: pl.Series, words: pl.Series) -> Kind:
     fractions = figures.str.contains(r"[.,]\d").any()
-    if figures.n_unique() <= (4 if fractions else _MANY_NUMBERS) or _are_codes(figures):
+    scale = words.n_unique() == 1 and len(figures) > 3 * len(words)  # 1 to 7, or "refused".
+    if figures.n_unique() <= (4 if fractions or scale else _MANY_NUMBERS) or _are_codes(figures):
         return "label"
     if words.n_unique() <= FEW_WORDS:
         return "number"  # Measurements, with the likes of "refused" and "<0.5".

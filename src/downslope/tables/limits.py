@@ -10,3 +10,5 @@ TERMS = 5_000  # Unless the table has fewer rows than this.
 WIDE_CELLS = 100_000_000  # Rows times terms, where there are more terms than rows.
 DEGREE = 20
 CLASSES = 200
+CLUSTERS = 10_000
+CLUSTERED_LEVELS = 1_000  # Each is a dimension.

@@ -15,7 +15,14 @@ from downslope.notes import Note, quoted, rows_named
 from downslope.tables import limits
 from downslope.tables.cells.labels import find_levels
 from downslope.tables.columns import Column, Kind
-from downslope.tables.kinds import FEW_WORDS, LEADING_ZERO, STRAY_SHARE, guess_kind
+from downslope.tables.formats.footer import TOTAL
+from downslope.tables.kinds import (
+    FEW_WORDS,
+    LEADING_ZERO,
+    STRAY_SHARE,
+    guess_kind,
+    on_numberlike_labels,
+)
 from downslope.tables.sources import Sources
 from downslope.tables.survey import Survey, no_rows, survey
 from downslope.tables.table import Cells, Table
@@ -47,6 +54,9 @@ def load_table(
 ) -> Table:
     """Read `names`. The `optional` may be set aside; the `unlimited` have no cap on levels."""
     first = survey(sources, names, kinds, optional)
+    if not first.columns:
+        why = " ".join(note.message for note in first.notes)
+        raise InputError(f"No column is left to use. {why} To cluster text, name it in --text.")
     reader = _Reader(first, unlimited)
     # A sorted file can begin unlike the rest of itself. Then, and only then, it is parsed twice.
     if surprises := {
@@ -56,7 +66,11 @@ def load_table(
         if [(c.name, c.kind) for c in second.columns] != [(c.name, c.kind) for c in first.columns]:
             reader = _Reader(second, unlimited)
     table = reader.table(sources)
-    return without_totals(table, reader.sums) if sources.paths else table
+    table.notes.extend(
+        on_numberlike_labels({n: v.names for n, v in table.levels.items() if n not in kinds})
+    )
+    named = "summary" in sources.parts[-1].doubts
+    return without_totals(table, reader.sums, named) if sources.paths else table
 
 
 class _Reader:
@@ -108,14 +122,24 @@ class _Reader:
                 counts[: len(chunk.counts[at])] += chunk.counts[at]
             levels[name], remarks = find_levels(name, spellings, counts)
             notes += remarks
-        notes += filter(None, map(self._stray_note, self.measured))
+        totals = np.unique(
+            np.concatenate([np.empty(0, np.int64), *map(self._totals, self.measured)])
+        )
+        notes += filter(None, (self._stray_note(column, totals) for column in self.measured))
         loaders = [
             partial(_cells, start, chunk)
             for start, chunk in zip(self._starts(), self.chunks, strict=True)
             if chunk.rows
         ]
         columns = {column.name: column for column in self.survey.columns}
-        return Table(columns, levels, Data(loaders), self.rows, notes)
+        return Table(
+            columns,
+            levels,
+            Data(loaders),
+            self.rows,
+            notes,
+            totals if sources.paths else totals[:0],
+        )
 
     def _keep(self, typed: Typed) -> _Kept:
         spellings = np.empty((len(self.labelled), len(typed.frame)), np.int32)
@@ -161,9 +185,16 @@ class _Reader:
                     cells.append(chunk.strays[name][1])
         return np.concatenate(rows), pl.concat(cells) if len(cells) > 1 else cells[0]
 
-    def _stray_note(self, column: Column) -> Note | None:
+    def _totals(self, column: Column) -> Indices:
+        """Rows that say "Subtotal" or the like where a number or a date should be."""
         rows, cells = self._strays(column.name)
-        if not len(rows):
+        if len(rows) != len(cells):  # Too many to have been kept, and too many to be totals.
+            return rows[:0]
+        return rows[[bool(TOTAL.fullmatch(cell.strip())) for cell in cells]] if len(rows) else rows
+
+    def _stray_note(self, column: Column, totals: Indices) -> Note | None:
+        rows, cells = self._strays(column.name)
+        if np.isin(rows, totals).all():
             return None
         where = rows_named(rows[:3], len(rows))
         if column.kind == "date" and len(rows) > STRAY_SHARE * self.rows:

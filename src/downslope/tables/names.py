@@ -38,6 +38,8 @@ def distinct_names(header: Sequence[str]) -> list[str]:
         re.sub(r"\s*[\r\n]\s*", " ", tidied(name)) or positional(place)
         for place, name in enumerate(header)
     ]
+    # Polars takes a name of this form for a pattern, wherever it is used.
+    names = [name[1:] if name.startswith("^") and name.endswith("$") else name for name in names]
     counts, seen, taken = Counter(names), Counter[str](), set(names)
     for place, name in enumerate(names):
         while counts[name] > 1 and names[place] in taken:
@@ -92,4 +94,6 @@ class Names:
             )
         if close := difflib.get_close_matches(loosely(wanted), self._folded, cutoff=0.7):
             return f"Did you mean {listing((self._folded[c][0] for c in close), joint='or')}?"
+        if re.fullmatch(r"column_\d+", wanted):
+            return "Its first row was taken for a header. If it is data, pass --no-header."
         return f"Its columns are {listing(map(quoted, self.names), 12)}."

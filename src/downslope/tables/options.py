@@ -35,8 +35,8 @@ class Reading:
         object.__setattr__(self, "separator", spelled)
         if spelled is not None and (len(spelled.encode()) != 1 or spelled in '"\r\n'):
             raise InputError(f"--separator must be one character, tab or space, not {spelled!r}.")
-        if self.skip is not None and self.skip < 0:
-            raise InputError(f"--skip must be zero or more, not {self.skip}.")
+        if self.skip is not None and self.skip not in range(10**6):
+            raise InputError(f"--skip must be a number of lines, not {self.skip}.")
         try:
             "a".encode(self.encoding or "utf-8")
         except LookupError:

@@ -21,9 +21,10 @@ from downslope.notes import Note, quoted
 from downslope.tables import limits
 from downslope.tables.formats import text
 from downslope.tables.formats.delimited import delimited_source
+from downslope.tables.formats.documents import document_paths, documents_frame
 from downslope.tables.formats.frames import frame_source, scanned_source
 from downslope.tables.formats.source import Chunk, Request, Source
-from downslope.tables.names import Names, positional
+from downslope.tables.names import Names
 from downslope.tables.options import Reading
 
 ENDING = re.compile(
@@ -41,6 +42,9 @@ class Sources:
     parts: list[Source]
     paths: list[Path]
     reading: Reading
+    documents: bool = (
+        False  # Whether it is a folder of texts, as the columns file, folder and text.
+    )
 
     @property
     def columns(self) -> list[str]:
@@ -51,16 +55,18 @@ class Sources:
         return Names(self.columns, self.parts[0].name)
 
     @property
-    def has_header(self) -> bool:
-        return self.columns != list(map(positional, range(len(self.columns))))
-
-    @property
     def notes(self) -> list[Note]:
         return [note for part in self.parts for note in part.notes.values()]
 
 
-def open_table(data: Any, reading: Reading, expected: Collection[str] = ()) -> Sources:
+def open_table(
+    data: Any, reading: Reading, expected: Collection[str] = (), documents: bool = False
+) -> Sources:
     """`expected` is the column names that the user has mentioned."""
+    only = data[0] if isinstance(data, list) and len(data) == 1 else data
+    if documents and (paths := document_paths(only)):
+        frame = documents_frame(only, paths, reading.encoding)
+        return Sources([frame_source(frame, str(only))], paths, reading, documents=True)
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):

@@ -137,6 +137,13 @@ def _unit(text: pl.Series) -> str:
             f"Column {quoted(text.name)} mixes the currencies {listing(found)}. "
             "Convert it to one, or leave it out with --ignore."
         )
+    signed = text.str.ends_with("%")
+    bare = text.filter(~signed).cast(pl.Float64, strict=False).drop_nulls().abs()
+    if signed.any() and (bare > 0).any() and (bare <= 1).all():
+        raise InputError(
+            f"Column {quoted(text.name)} mixes percentages, such as "
+            f"{quoted(text.filter(signed)[0])}, with fractions. Write them all one way."
+        )
     return numbers.unit_of(text)
 
 
@@ -176,7 +183,7 @@ def _order(sign: _Signs, usual: str | None, habit: Column, part: Source) -> str 
             f"Column {quoted(sign.column.name)} of {part.name} has dates with the day first and "
             "dates with the month first. Make them alike, or pass --dates to keep only one kind."
         )
-    order = _usual_order([sign]) or usual or habit.order
+    order = _usual_order([sign]) or dates.usual_order(sign.doubtful_date) or usual or habit.order
     if order is None and sign.doubtful_date:
         raise doubtful_date(sign.column.name, sign.doubtful_date, part)
     return order

@@ -74,13 +74,18 @@ def _head(parts: Sequence[Source], names: Sequence[str]) -> pl.DataFrame:
         rows, size = rows + len(frames[-1]), size + frames[-1].estimated_size()
         if rows >= _HEAD_ROWS or size > _HEAD_BYTES:
             break
-    if not frames:
-        return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-    return (
-        frames[0]
-        if len(frames) == 1
-        else pl.DataFrame([_stacked([frame[name] for frame in frames]) for name in names])
-    )
+    return _joined(frames, names)
+
+
+def whole_columns(sources: Sources, names: list[str]) -> pl.DataFrame:
+    """A few columns in memory, just as they were given."""
+    return _joined(list(_frames(sources.parts, names)) if names else [], names)
+
+
+def _joined(frames: list[pl.DataFrame], names: Sequence[str]) -> pl.DataFrame:
+    if len(frames) < 2:
+        return frames[0] if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    return pl.DataFrame([_stacked([frame[name] for frame in frames]) for name in names])
 
 
 def _stacked(pieces: list[pl.Series]) -> pl.Series:

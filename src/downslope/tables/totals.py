@@ -6,29 +6,40 @@ import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.notes import Note, rows_named
-from downslope.tables.formats.layout import TOTAL
+from downslope.tables.formats.footer import TOTAL
 from downslope.tables.table import Cells, Table
 
 _ROUNDING = 1e-4  # Totals are often saved with fewer digits than they have.
 
 
-def without_totals(table: Table, sums: Floats) -> Table:
-    """Mark subtotal rows, and a last row of sums whatever its label. `sums` is of every row."""
+def without_totals(table: Table, sums: Floats, named: bool) -> Table:
+    """Mark subtotal rows, and a last row of sums or means whatever its label.
+
+    `sums` is over every row; `named` says whether the last one has a label such as "Average".
+    """
     amounts = np.array([c.kind == "number" for c in table.columns.values() if c.kind != "label"])
-    if table.rows < 4 or not amounts.any():
-        return table
-    rows = _labelled_totals(table, sums, amounts)
+    rows = table.totals
+    if table.rows >= 4 and amounts.any() and not len(rows):
+        with np.errstate(all="ignore"):
+            rows = _labelled_totals(table, sums, amounts)
+            if not len(rows) and _ends_in_summary(table, sums, amounts, named):
+                rows = np.array([table.rows - 1])
     if not len(rows):
-        last = table.blocks.loaders[-1]().numbers[:, -1]
-        matches, filled = amounts & _equal(last, sums - last), amounts & ~np.isnan(last)
-        # One column could match by chance, unless the others have been left blank.
-        if matches.sum() < min(2, filled.sum()) or matches.sum() <= filled.sum() / 2:
-            return table
-        if matches.sum() == 1 and amounts.sum() == 1 and table.rows < 10:
-            return table
-        rows = np.array([table.rows - 1])
-    message = f"Skipped {rows_named(rows[:5], len(rows))}, which only sums up other rows."
+        return table
+    message = f"Skipped {rows_named(rows[:5], len(rows))}, summing up other rows."
     return replace(table, totals=rows, notes=[*table.notes, Note("layout", [], message)])
+
+
+def _ends_in_summary(table: Table, sums: Floats, amounts: Indices, named: bool) -> bool:
+    last = table.blocks.loaders[-1]().numbers[:, -1]
+    means, filled = (sums - last) / (table.rows - 1), amounts & ~np.isnan(last)
+    summed = filled & _equal(last, sums - last)
+    matches = int((summed | filled & (np.abs(last - means) <= 0.005 * (1 + np.abs(means)))).sum())
+    if matches <= filled.sum() / 2 or named:
+        return bool(matches > filled.sum() / 2)
+    # In a few rows a sum can turn up by chance, and in proportional columns it does so twice.
+    telling = table.rows >= 10 or matches > 2 or filled.sum() < amounts.sum() or bool(table.levels)
+    return bool(summed.any() and telling and (matches > 1 or amounts.sum() > 1 or table.rows >= 10))
 
 
 def _labelled_totals(table: Table, sums: Floats, amounts: Indices) -> Indices:
@@ -53,5 +64,4 @@ def _labelled_totals(table: Table, sums: Floats, amounts: Indices) -> Indices:
 
 
 def _equal(total: Floats, rest: Floats) -> Indices:
-    with np.errstate(invalid="ignore"):
-        return np.asarray((np.abs(total - rest) <= _ROUNDING * np.abs(total)) & (total != 0))
+    return np.asarray((np.abs(total - rest) <= _ROUNDING * np.abs(total)) & (total != 0))

@@ -66,7 +66,7 @@ def _decided(column: Column, cells: pl.Series, source: Source) -> Column:
         return replace(column, decimal=marks.decimal)
     if column.kind == "date" and column.order is None:
         by_day, by_month, doubtful = dates.order_in(cells)
-        if doubtful and bool(by_day) == bool(by_month):
+        if doubtful and bool(by_day) == bool(by_month) and not dates.usual_order(doubtful):
             raise doubtful_date(column.name, doubtful, source)
         return replace(column, order="month-first" if by_month > by_day else "day-first")
     return column

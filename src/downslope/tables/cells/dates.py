@@ -1,5 +1,7 @@
 """Dates, read as days since 1970 in UTC, and times of day, read as hours."""
 
+import re
+
 import polars as pl
 
 _MONTHS = {
@@ -45,7 +47,7 @@ def read_dates(cells: pl.Series, order: str) -> pl.Series:
 
 def order_in(cells: pl.Series) -> tuple[int, int, str | None]:
     """How many cells fit only day-first, how many only month-first, and one that fits both."""
-    distinct = cells.filter(cells.str.contains(r"^(\pL+,? )?\d\d?[-/]\d\d?[-/]")).unique().sort()
+    distinct = cells.filter(cells.str.contains(r"^(\pL+,? )?\d\d?[-/.]\d\d?[-/.]")).unique().sort()
     by_day, by_month = (_read(distinct, order) for order in ("day-first", "month-first"))
     doubtful = distinct.filter((by_day != by_month).fill_null(False))
     return (
@@ -53,6 +55,11 @@ def order_in(cells: pl.Series) -> tuple[int, int, str | None]:
         int((by_month.is_not_null() & by_day.is_null()).sum()),
         doubtful[0] if len(doubtful) else None,
     )
+
+
+def usual_order(doubtful: str | None) -> str | None:
+    """With dots, as in 01.02.2024, the day comes first unless something shows otherwise."""
+    return "day-first" if doubtful and re.search(r"\d\.\d\d?\.\d", doubtful) else None
 
 
 def read_times(cells: pl.Series) -> pl.Series:
@@ -73,7 +80,7 @@ def _read(cells: pl.Series, order: str) -> pl.Series:
     year_first = first.str.contains(r"^\d{4}$")
     named_first, named_middle = (part.str.contains(r"^\D") for part in (first, middle))
     dotted = pl.col("mark").str.starts_with(".")
-    month_first = named_first | (~named_middle & ~dotted & (order == "month-first"))
+    month_first = named_first | (~named_middle & (order == "month-first"))
     only_month = last.is_null()  # 2024-01 or Jan 2024.
     year = pl.when(year_first).then(first).when(only_month).then(middle).otherwise(last)
     month = pl.when(~year_first & (month_first | only_month)).then(first).otherwise(middle)

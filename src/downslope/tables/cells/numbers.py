@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN) ?)"
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|Rs\.?|kr\.?) ?)"
+)
 _UNIT = r" ?([\pL%°‰][\pL%°/.· ]{0,10}[23]?)$"
 _DIGITS = r"[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?(?:[eE][-+]?[0-9]+)?"
 
@@ -80,7 +82,8 @@ def are_plain(cells: pl.Series, decimal: str) -> bool:
 
 def unit_of(cells: pl.Series) -> str:
     """The unit, such as kg or %, that most of the numbers have and none contradicts."""
-    units = cells.str.extract(rf"^[-+−]?{_DIGITS}{_UNIT}").drop_nulls()
+    units = cells.str.extract(rf"^[-+−]?(?:\p{{Sc}} ?)?{_DIGITS}{_UNIT}").drop_nulls()
+    units = units.str.replace(r"^(\pL{3,})s$", "$1")  # 1 year, 2 years.
     if len(units) < max(len(cells) / 2, 1):
         return ""
     unit, count = units.value_counts(sort=True).row(0)
@@ -88,18 +91,24 @@ def unit_of(cells: pl.Series) -> str:
 
 
 def currencies_in(cells: pl.Series) -> list[str]:
-    return sorted(cells.str.extract(r"(\p{Sc})").drop_nulls().unique())
+    return sorted(cells.str.extract(f"({_CURRENCY})").drop_nulls().str.strip_chars(" .").unique())
 
 
 def _without(unit: str, cells: pl.Series) -> pl.Series:
-    return cells.str.strip_suffix(unit).str.strip_chars_end() if unit else cells
+    return (
+        cells.str.strip_suffix(f"{unit}s").str.strip_suffix(unit).str.strip_chars_end()
+        if unit
+        else cells
+    )
 
 
 def _read(cells: pl.Series, decimal: str) -> pl.Series:
     cell = pl.first()
     group = "," if decimal == "." else "."
-    digits = cell.str.extract(_DIGITS, 0).str.replace_many(
-        [group, " ", "'", "’", decimal], ["", "", "", "", "."]
+    digits = (
+        cell.str.replace(r"\pL\.", "")
+        .str.extract(_DIGITS, 0)
+        .str.replace_many([group, " ", "'", "’", decimal], ["", "", "", "", "."])
     )
     negative = cell.str.contains(r"^[^0-9]*[-−–(]|-[^0-9]*$")
     value = digits.cast(pl.Float64, strict=False) * pl.when(negative).then(-1).otherwise(1)

@@ -14,7 +14,8 @@ from downslope.errors import InputError
 from downslope.notes import counted
 from downslope.tables import limits
 from downslope.tables.formats import records, text
-from downslope.tables.formats.layout import LAST_ROWS, TOP_ROWS, Layout, find_layout, footer_length
+from downslope.tables.formats.footer import LAST_ROWS, footer_length
+from downslope.tables.formats.layout import TOP_ROWS, Layout, find_layout
 from downslope.tables.formats.separator import find_separator
 from downslope.tables.formats.source import Chunk, Request, Source, without_empty_rows
 from downslope.tables.options import Reading
@@ -27,7 +28,7 @@ def delimited_source(path: Path, name: str, reading: Reading, expected: Collecti
     lines = _top_lines(pieces(), name)
     separator = reading.separator or find_separator(lines)
     rows, lines_read = records.parsed(lines, separator, name, TOP_ROWS + (reading.skip or 0))
-    layout = find_layout(rows, name, expected, reading.header, reading.skip)
+    layout = find_layout(rows, name, expected, reading.header, reading.skip, separator in " \t")
     above = lines[: lines_read[layout.start]]
     offset = len("".join(above).encode(errors="surrogateescape"))
     file = _File(name, separator, layout, pieces, offset, len(above))
@@ -70,7 +71,10 @@ class _File:
         lines = records.lines_of(run[start:].decode(errors="surrogateescape"))
         rows, lines_read = records.parsed(lines, self.separator, self.name)
         kept = len(rows) - footer_length(rows, self.layout, source)
-        while kept and not "".join(rows[kept - 1]).strip():
+        # In a single column, a line that holds "" is a gap.
+        while kept and not (rows[kept - 1] == [""] and '"' in lines[lines_read[kept - 1]]):
+            if "".join(rows[kept - 1]).strip():
+                break
             kept -= 1
         return run[:start] + "".join(lines[: lines_read[kept]]).encode(errors="surrogateescape")
 
@@ -112,6 +116,13 @@ class _File:
     def _finished(self, frame: pl.DataFrame, request: Request) -> pl.DataFrame:
         if len(frame.columns) > 1:  # With one column, a blank line is a gap.
             frame = without_empty_rows(frame)
+        first, name = frame.to_series(), frame.columns[0]
+        if frame.width > 1 and first.dtype == pl.String and (first == name).any():
+            # Files that were pasted together repeat their header.
+            repeats = first == name
+            for cells in frame.get_columns()[1:4]:
+                repeats &= cells.cast(pl.String).str.strip_chars() == cells.name
+            frame = frame.filter(~repeats.fill_null(False))
         return frame[request.columns]
 
     def _explain(self, run: bytes, number: int, error: Exception) -> None:

@@ -1,10 +1,13 @@
 """Tables whose columns already have types: frames, Parquet, Arrow and JSON Lines."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import date, time, timedelta
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
@@ -61,35 +64,59 @@ def _selected(batch: pl.DataFrame, request: Request) -> pl.DataFrame:
 
 
 def _converted(table: Any) -> pl.DataFrame:
-    if hasattr(table, "iloc") and hasattr(table, "columns"):
-        # Column by column, since `from_pandas` needs PyArrow, distinct names and unmixed types.
-        names = distinct_names([str(name) for name in table.columns])
-        columns = (column for _, column in table.items())
-        return pl.DataFrame([_from_pandas(*pair) for pair in zip(names, columns, strict=True)])
-    if isinstance(table, dict) or hasattr(table, "__arrow_c_stream__") or _records(table):
-        try:
-            return pl.DataFrame(table, strict=False, infer_schema_length=None)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Cannot make a table from this: {error}") from error
+    if hasattr(table, "iloc") and table.ndim == 1:  # One row of a pandas frame.
+        table = [table.to_dict()]
+    try:
+        if isinstance(table, list) and table and all(isinstance(row, dict) for row in table):
+            table = {key: [row.get(key) for row in table] for key in ChainMap(*reversed(table))}
+        if isinstance(table, dict) or hasattr(table, "iloc"):
+            # Column by column, since `from_pandas` needs PyArrow, distinct names and unmixed types.
+            names = distinct_names([str(name) for name in table])
+            pairs = zip(names, (column for _, column in table.items()), strict=True)
+            return pl.DataFrame([_column(column).alias(name) for name, column in pairs])
+        if hasattr(table, "__arrow_c_stream__"):
+            return pl.DataFrame(table)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"Cannot make a table from this: {str(error).splitlines()[0]}") from error
     raise InputError(
         f"The data must be a path or a Polars, pandas or Arrow table, not {type(table).__name__}. "
         "For bare arrays, use downslope.estimators."
     )
 
 
-def _records(table: Any) -> bool:
-    return isinstance(table, list) and bool(table) and isinstance(table[0], dict)
-
-
-def _from_pandas(name: str, column: Any) -> pl.Series:
-    kind = column.dtype.kind
-    if kind == "M" and column.dt.tz is not None:
-        column = column.dt.tz_convert(None)
-    if kind in "fiubMm" and (values := column.to_numpy()).dtype.kind == kind:
+def _column(given: Any) -> pl.Series:
+    if isinstance(given, pl.Series):
+        return given
+    dtype = getattr(given, "dtype", None)
+    if getattr(dtype, "tz", None) is not None:
+        given = given.dt.tz_convert(None) if hasattr(given, "dt") else given.tz_convert(None)
+    kind = getattr(dtype, "kind", "O")
+    if kind in "fiubMm" and (values := np.asarray(given)).dtype.kind == kind and values.ndim == 1:
         unit = values.dtype.name.endswith("[s]")  # Polars has no unit of seconds.
-        return pl.Series(name, values.astype(f"{kind}8[ms]") if unit else values)
-    if kind in "fiu":
-        return pl.Series(name, column.to_numpy(dtype="float64", na_value=float("nan")))
-    codes, labels = column.factorize()
-    text = pl.Series(name, [*map(str, labels), None], dtype=pl.String).gather(codes)
-    return text.cast(pl.Categorical) if column.dtype.name == "category" else text
+        return pl.Series(values.astype(f"{kind}8[ms]") if unit else values)
+    if kind in "fiu" and hasattr(given, "to_numpy"):
+        return pl.Series(given.to_numpy(dtype="float64", na_value=float("nan")))
+    if hasattr(given, "factorize"):
+        with suppress(TypeError, NotImplementedError):  # Lists cannot be hashed.
+            codes, labels = given.factorize()
+            cells = _objects([*labels, None]).gather(codes)
+            return cells.cast(pl.String).cast(pl.Categorical) if str(dtype) == "category" else cells
+    scalar = isinstance(given, str) or not isinstance(given, Iterable)
+    return _objects([given] if scalar else list(given))
+
+
+def _objects(values: list[Any]) -> pl.Series:
+    """Python values of any mix of types. Text is left for the survey to judge."""
+    gaps = ("NAType", "NaTType")
+    values = [v.item() if isinstance(v, np.number | np.bool_) else v for v in values]
+    values = [
+        None if type(v).__name__ in gaps or (isinstance(v, float) and v != v) else v for v in values
+    ]
+    types = set(map(type, values)) - {type(None)}
+    if types <= {int, float} or types == {bool}:
+        return pl.Series(values, dtype=pl.Float64 if float in types else None, strict=False)
+    if len(types) == 1 and issubclass(types.pop(), date | time | timedelta):
+        return pl.Series(values)
+    if any(isinstance(value, list | dict | tuple | set | np.ndarray) for value in values):
+        return pl.Series([[]] * len(values), dtype=pl.List(pl.Int8))
+    return pl.Series([None if v is None else str(v) for v in values], dtype=pl.String)

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.tables import limits
 from downslope.tables.formats import records, text
 from downslope.tables.formats.frames import frame_source, readable, scanned_source
 from downslope.tables.formats.source import Source
@@ -16,6 +17,7 @@ from downslope.tables.options import Reading
 
 # Python's own json module writes these for a gap, though JSON has no such word.
 _BARE_NAN = re.compile(rb'(?<!\\)": ?NaN\b')
+_KEY = re.compile(rb'[{,]\s*"([^"]*)"\s*:')
 
 
 def json_source(path: Path, name: str, reading: Reading) -> Source:
@@ -28,7 +30,14 @@ def json_source(path: Path, name: str, reading: Reading) -> Source:
             yield _BARE_NAN.sub(b'": null', whole)
         yield _BARE_NAN.sub(b'": null', carry)
 
-    if next(filter(bytes.strip, runs())).lstrip().startswith(b"["):
+    first = next(filter(bytes.strip, runs()))
+    keys, objects = len(set(_KEY.findall(first))), first.count(b"{")
+    if keys > limits.COLUMNS or keys * objects > limits.WIDE_CELLS // 4:
+        raise InputError(
+            f"{name} has {keys:,} different keys in its first {objects:,} objects, too many for a "
+            "table. Check that the keys are column names, not values."
+        )
+    if first.lstrip().startswith(b"["):
         return scanned_source(
             partial(pl.read_json, b"".join(runs()), infer_schema_length=None), name
         )

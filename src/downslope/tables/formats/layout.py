@@ -17,14 +17,13 @@ from downslope.tables.names import distinct_names, folded
 Row: TypeAlias = Sequence[str]
 
 TOP_ROWS = 400
-LAST_ROWS = 30
 _NUMERIC = re.compile(r"[-+−(]?\s*[A-Z]{0,3}[$€£¥₹]?\s*[-+]?[.,]?\d.*", re.DOTALL)
 _PLAIN = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
-_UNIT = re.compile(r"[(\[].*[)\]]|.*[°%$€£¥/²³µ].*|[^\W\d]{1,4}\.?[23]?|\w+s|sq\.? ?\w+|[-–—1]")
-_REMARK = re.compile(r"[#*`©(]|.*:|.*\brows?\b|(\S+\s+){3}", re.DOTALL)
-TOTAL = re.compile(
-    r"(?i)(grand |sub-? ?|overall )?(totals?|totaa?le?|sums?|summe|somme|gesamt\w*|average|mean"
-    r"|итого|合计|合計)\b[ :.]*(\(.*\))?|.+ total"
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|\D*[°%$€£¥/²³µ]\D*|[-–—1]|(sq\.? ?)?([kcm]?[gmlswv][23]?|lbs?|ft|in|mi|kwh"
+    r"|[km]?pa|[km]?hz|secs?|mins?|hr?s?|usd|eur|gbp"
+    r"|(second|minute|hour|day|week|month|year|yr|unit)s?)",
+    re.IGNORECASE,
 )
 
 
@@ -41,12 +40,17 @@ class Layout:
             source.note(
                 "layout",
                 f"Skipped {counted(len(self.passed_over), 'line')} above the data in "
-                f"{source.name}, starting {_shown(self.passed_over[0])}.",
+                f"{source.name}, starting {shown(self.passed_over[0])}.",
             )
 
 
 def find_layout(
-    rows: Sequence[Row], name: str, expected: Collection[str], header: bool | None, skip: int | None
+    rows: Sequence[Row],
+    name: str,
+    expected: Collection[str],
+    header: bool | None,
+    skip: int | None,
+    spaced: bool = False,
 ) -> Layout:
     """`expected` holds names that the user gave, which are the best sign of the header row."""
     if (widest := max(map(len, rows), default=0)) > limits.COLUMNS:
@@ -65,32 +69,12 @@ def find_layout(
     below = [at for at in filled if at >= start]
     while has_header and len(below) > 1 and top.is_units(below[0]):
         start = below.pop(0) + 1
-    names = top.header_cells(first, below) if has_header else [""] * top.width
+    names = top.header_cells(first, below, spaced) if has_header else [""] * top.width
     columns = distinct_names(names)
     unnamed = frozenset(columns[at] for at, cell in enumerate(names) if has_header and not cell)
     skipped = [cells[at] for at in filled if at < start and not (has_header and at == first)]
     remarks = [row for row in skipped if not row[0].lower().startswith(("sep=", "```"))]
     return Layout(columns, unnamed, top.numeric, start, remarks)
-
-
-def footer_length(rows: Sequence[Row], layout: Layout, source: Source) -> int:
-    """How many of a file's last rows are remarks or totals. They are noted on `source`."""
-    cells = [[cell.strip() for cell in row] for row in rows]
-    end, footer = len(cells), []
-    for at in reversed(range(len(cells))):
-        if not any(cells[at]):
-            continue
-        if not (_is_remark(cells, at, layout) or _is_total(cells, at, layout)):
-            break
-        end = at
-        footer += [] if cells[at][0].startswith("```") else [cells[at]]
-    if footer:
-        source.note(
-            "layout",
-            f"Skipped {counted(len(footer), 'line')} of totals or remarks at the end of "
-            f"{source.name}, starting {_shown(footer[-1])}.",
-        )
-    return len(cells) - end
 
 
 class _Top:
@@ -116,8 +100,9 @@ class _Top:
             most = max(map(self._matches, named))
             best = [at for at in named if self._matches(at) == most]
             # In a narrow table, a line such as "Target, price" can come before the real header.
-            data = next((at for at in full if at > best[0] and self._is_data(at)), None)
-            return best[0] if data is None else max(at for at in best if at < data)
+            data = next((at for at in full if at > best[0] and self._is_data(at)), 0)
+            named_numbers = [at for at in best if at < data and self._words(at)]
+            return max(named_numbers, key=lambda at: (self._words(at), at), default=best[0])
         for at, after in pairwise(full[:30]):  # Details such as "Year, 2024", then a blank line.
             apart = not any(self.cells[after - 1]) and self.cells[after] != self.cells[full[0]]
             if apart and self._words(after) == len(self.numeric) > 0 and at < len(self.cells) / 2:
@@ -140,19 +125,24 @@ class _Top:
         return counting or (years and len(numbers) > 1 and numbers == sorted(set(numbers)))
 
     def is_units(self, at: int) -> bool:
-        row = self._padded(at)
-        if not self._words(at) or any(_numeric(row[c]) and row[c] != "1" for c in self.numeric):
+        row, later = self._padded(at), [self._padded(own) for own in self.filled if own > at]
+        figures = any(re.search(r"^\W*\d", row[c]) and row[c] != "1" for c in self.numeric)
+        labels = [c for c in self.used if c not in self.numeric and not is_missing(row[c])]
+        recurs = any(other[c] == row[c] for other in later for c in labels)
+        if at == self.filled[0] or not self._words(at) or figures or recurs:
             return False
-        if self._words(at) > 1 and at > self.filled[0] and not self._matches(at):
+        if self._words(at) > 1 and not self._matches(at):
             return any(self._is_full(above) and self._words(above) for above in range(at))
-        return at > self.filled[0] and all(_UNIT.fullmatch(cell) for cell in row if cell)
+        return all(_UNIT.fullmatch(cell) for cell in row if cell)
 
-    def header_cells(self, at: int, below: list[int]) -> list[str]:
+    def header_cells(self, at: int, below: list[int], spaced: bool) -> list[str]:
         names, rows = list(self.cells[at]), [self.cells[row] for row in below]
         names[0] = re.sub(r"^#\s+", "", names[0])  # As numpy.savetxt writes a header.
         longer = len(names) == self.width - 1 and self.width - 1 in self.used
-        if longer and [row[0] for row in rows[:9]] == [str(n + 1) for n in range(len(rows[:9]))]:
-            return ["", *names]  # R leaves its row numbers without a name.
+        firsts = [row[0] for row in rows]
+        counting = firsts[:9] == [str(n + 1) for n in range(len(firsts[:9]))]
+        if longer and (counting or (spaced and len(set(firsts)) == len(firsts))):
+            return ["", *names]  # R leaves its row names without a heading.
         if len(names) < self.width and max(self.used) < len(names):
             names += [""] * (self.width - len(names))
         return names
@@ -180,11 +170,11 @@ class _Top:
 
     def _words(self, at: int) -> int:
         row = self._padded(at)
-        return sum(not _numeric(row[c]) and not is_missing(row[c]) for c in self.numeric)
+        return sum(not looks_numeric(row[c]) and not is_missing(row[c]) for c in self.numeric)
 
     def _is_data(self, at: int) -> bool:
         row = self._padded(at)
-        numbers = sum(_numeric(row[column]) for column in self.numeric)
+        numbers = sum(looks_numeric(row[column]) for column in self.numeric)
         return (
             numbers > self._words(at)
             and len(self.cells[at]) >= self.width - 1
@@ -196,45 +186,15 @@ class _Top:
         )
 
 
-def _numeric(cell: str) -> bool:
+def looks_numeric(cell: str) -> bool:
     """Numbers, dates and amounts, but not "1st floor area"."""
     return bool(_NUMERIC.fullmatch(cell)) and len(re.findall(r"[^\W\d]", cell)) <= 4
 
 
 def _mostly_numbers(column: list[str]) -> bool:
     present = [cell for cell in column[:25] if not is_missing(cell)]
-    return sum(map(_numeric, present)) > len(present) / 2
+    return sum(map(looks_numeric, present)) > len(present) / 2
 
 
-def _is_remark(cells: list[list[str]], at: int, layout: Layout) -> bool:
-    row = cells[at]
-    places = [place for place, cell in enumerate(row) if cell]
-    if not _REMARK.match(row[places[0]]) or is_missing(row[places[0]]):
-        # Any lone word is a remark where a number should be, or after a blank line.
-        odd = places[0] in layout.numeric or (at > 0 and not any(cells[at - 1]))
-        lone = len(places) == 1 < len(layout.columns) and not is_missing(row[places[0]])
-        return lone and odd and not _numeric(row[places[0]])
-    if _numeric(row[places[0]]) and "row" not in row[places[0]]:
-        return False
-    if len(layout.columns) == 1:
-        return bool(layout.numeric) or row[0].startswith("```")
-    prose = bool(layout.numeric) and not any(
-        _numeric(row[p]) for p in places if p in layout.numeric
-    )
-    short = len(row) != len(layout.columns) or len(places) == 1
-    return places[0] == 0 and short and (prose or len(places) == 1 or ":" in row[0])
-
-
-def _is_total(cells: list[list[str]], at: int, layout: Layout) -> bool:
-    row = cells[at]
-    place, word = next((place, cell) for place, cell in enumerate(row) if cell)
-    if not TOTAL.fullmatch(word) or any(above[place : place + 1] == [word] for above in cells[:at]):
-        return False
-    others = [cell for p, cell in enumerate(row) if p != place and p not in layout.numeric]
-    return all(is_missing(cell) or TOTAL.fullmatch(cell) for cell in others) and bool(
-        layout.numeric
-    )
-
-
-def _shown(row: Row) -> str:
+def shown(row: Row) -> str:
     return quoted(", ".join(filter(None, row)))

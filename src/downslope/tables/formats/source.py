@@ -32,6 +32,7 @@ class Source:
     separator: str | None = None  # Only for delimited text.
     unnamed: frozenset[str] = frozenset()
     notes: dict[str, Note] = field(default_factory=dict)  # By message: chunks may be read twice.
+    doubts: set[str] = field(default_factory=set)  # "summary": the last row may be one.
 
     def note(self, code: str, message: str) -> None:
         self.notes[message] = Note(code, [], message)

@@ -14,8 +14,9 @@ import polars as pl
 from downslope.errors import InputError
 from downslope.notes import listing, quoted
 from downslope.tables import limits
+from downslope.tables.formats.footer import LAST_ROWS, footer_length
 from downslope.tables.formats.frames import frame_source
-from downslope.tables.formats.layout import LAST_ROWS, TOP_ROWS, find_layout, footer_length
+from downslope.tables.formats.layout import TOP_ROWS, find_layout
 from downslope.tables.formats.source import Source, without_empty_rows
 from downslope.tables.names import folded
 from downslope.tables.options import Reading
@@ -47,7 +48,9 @@ def workbook_source(path: Path, name: str, reading: Reading, expected: Collectio
     rows = slice(layout.start, len(text) - footer_length(last, layout, source))
     columns = zip(layout.columns, text[rows], numbers[rows], strict=True)
     frame = without_empty_rows(pl.DataFrame([_column(*column) for column in columns]))
-    return replace(frame_source(frame, name), unnamed=layout.unnamed, notes=source.notes)
+    return replace(
+        frame_source(frame, name), unnamed=layout.unnamed, notes=source.notes, doubts=source.doubts
+    )
 
 
 def _cells(book: Any, sheet: str, kind: str, rows: int | None = None) -> pl.DataFrame:
@@ -56,6 +59,7 @@ def _cells(book: Any, sheet: str, kind: str, rows: int | None = None) -> pl.Data
 
 
 def _column(name: str, text: pl.Series, numbers: pl.Series) -> pl.Series:
+    text = text.str.replace(r"^1899-12-3[01] ", "")  # A time of day is stored on day zero.
     numeric = numbers.is_not_null() & ~text.str.contains(r"^(true|false|0\d+)$")
     if (numeric | text.is_null()).all():
         whole = (numbers == numbers.round()).all() and (numbers.abs() < 2**53).all()

@@ -1,0 +1,1 @@
+"""`downslope.cluster`, from a table or texts to named clusters."""

@@ -1,0 +1,1 @@
+"""k-means: minimise Σ w ‖x - nearest centre‖²."""

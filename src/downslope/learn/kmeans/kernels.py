@@ -1,0 +1,195 @@
+"""The inner loops of k-means.
+
+Centres come in panels of 16, shaped panels x dimensions x 16. Distances are sums of squared
+differences, never ‖x‖² - 2x·c + ‖c‖², which cancels for rows that are far from the origin.
+"""
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+from downslope.learn.kmeans.lanes import (
+    WIDTH,
+    add_square,
+    kernel,
+    lean_kernel,
+    least,
+    load,
+    minus,
+    place_of,
+    without,
+    zeros,
+)
+
+_TILE_CELLS = 32_768
+_TILE_ROWS = 1024
+
+
+def scratch() -> tuple[Indices, Indices, Indices]:
+    doubtful, wanted = np.empty((2, _TILE_ROWS + 4), np.uint64)
+    return doubtful, wanted, np.empty(_TILE_ROWS, np.int32)
+
+
+@lean_kernel
+def assign(
+    points: Floats,
+    weights: Floats,
+    centres: Floats,
+    panels: Floats,
+    moved: Floats,
+    drift: Floats,
+    labels: Indices,
+    upper: Floats,
+    lower: Floats,
+    sums: Floats,
+    scratch: tuple[Indices, Indices, Indices],
+) -> int:
+    """Update `labels`, add the change to `sums` (weight last), and count the rows that changed.
+
+    Bounds spare most distances (Yinyang k-means; Ding and others, 2015). `upper` is above a row's
+    distance to its centre, and `lower - drift` is below its distance to the others of a panel.
+    `moved` is each centre's last move; `drift` is the sum of each panel's largest moves.
+    """
+    rows, width = points.shape
+    step, changed = min(max(_TILE_CELLS // width, 64), _TILE_ROWS), 0
+    doubtful, wanted, before = scratch
+    for start in range(0, rows, step):
+        # Lists are built without branches, which would be mispredicted half of the time.
+        count = np.uint64(0)
+        for row in range(np.uint64(start), np.uint64(min(start + step, rows))):
+            upper[row] += moved[np.uint32(max(labels[row], 0))]
+            doubtful[count] = row
+            count += np.uint64(upper[row] > _nearest_rival(lower, row, drift))
+        if (len(panels) > 1 or width > 8) and labels[start] >= 0:  # Else measuring all is as quick.
+            listed, count = count, np.uint64(0)
+            for at in range(listed):
+                row = doubtful[count] = doubtful[at]
+                upper[row] = np.sqrt(_square(points, row, centres, np.uint32(labels[row])))
+                count += np.uint64(upper[row] > _nearest_rival(lower, row, drift))
+        for at in range(count):
+            before[at] = labels[doubtful[at]]
+        for panel in range(len(panels)):
+            found = np.uint64(0)
+            for at in range(count):
+                row = wanted[found] = doubtful[at]
+                found += np.uint64(lower[row, panel] - drift[panel] < upper[row])
+            for spare in range(4):
+                wanted[np.int64(found) + spare] = wanted[0]
+            for four in range(0, np.int64(found), 4):
+                a, b, c, d = _four_squares(points, wanted, four, panels, panel)
+                left = np.int64(found) - four
+                _update(a, wanted[four], panel, drift, labels, upper, lower)
+                if left > 1:
+                    _update(b, wanted[four + 1], panel, drift, labels, upper, lower)
+                if left > 2:
+                    _update(c, wanted[four + 2], panel, drift, labels, upper, lower)
+                if left > 3:
+                    _update(d, wanted[four + 3], panel, drift, labels, upper, lower)
+        for at in range(count):
+            row = doubtful[at]
+            if labels[row] != before[at]:
+                changed += 1
+                _add(sums, np.uint32(labels[row]), points, row, weights[row])
+                if before[at] >= 0:
+                    _add(sums, np.uint32(before[at]), points, row, -weights[row])
+    return changed
+
+
+@kernel
+def two_nearest(points: Floats, panels: Floats) -> tuple[Indices, Floats, Floats]:
+    """Each row's nearest centre, and its squared distances to that one and to the next."""
+    rows = len(points)
+    labels = np.zeros(rows, np.int32)
+    first, second = np.full(rows, np.inf, np.float32), np.full(rows, np.inf, np.float32)
+    step = min(max(_TILE_CELLS // points.shape[1], 64), _TILE_ROWS) // 4 * 4
+    wanted = np.empty(4, np.int64)
+    for start in range(0, rows, step):
+        for panel in range(len(panels)):
+            for at in range(start, min(start + step, rows), 4):
+                for offset in range(4):
+                    wanted[offset] = min(at + offset, rows - 1)
+                squares = _four_squares(points, wanted, 0, panels, panel)
+                for row in range(at, min(at + 4, rows)):
+                    best = least(squares[row - at])
+                    if best < first[row]:
+                        place = place_of(squares[row - at], best)
+                        second[row] = min(first[row], least(without(squares[row - at], place)))
+                        first[row], labels[row] = best, panel * WIDTH + place
+                    else:
+                        second[row] = min(second[row], best)
+    return labels, first, second
+
+
+@kernel
+def own_squares(points: Floats, centres: Floats, labels: Indices) -> Floats:
+    squares = np.empty(len(points), np.float32)
+    for row in range(len(points)):
+        squares[row] = _square(points, row, centres, labels[row])
+    return squares
+
+
+@lean_kernel
+def _four_squares(points: Floats, rows: Indices, at: int, panels: Floats, panel: int) -> tuple:  # type: ignore[type-arg]
+    """Four rows at once, so that each load of the panel is used four times."""
+    width = points.shape[1]
+    first, second = np.uint64(rows[at]), np.uint64(rows[at + 1])
+    third, fourth = np.uint64(rows[at + 2]), np.uint64(rows[at + 3])
+    a = b = c = d = zeros()
+    for column in range(np.uint64(width)):
+        centres = load(panels, (panel * width + np.int64(column)) * WIDTH)
+        a = add_square(a, centres, points[first, column])
+        b = add_square(b, centres, points[second, column])
+        c = add_square(c, centres, points[third, column])
+        d = add_square(d, centres, points[fourth, column])
+    return a, b, c, d
+
+
+@lean_kernel
+def _update(
+    squares: Floats,
+    row: int,
+    panel: int,
+    drift: Floats,
+    labels: Indices,
+    upper: Floats,
+    lower: Floats,
+) -> None:
+    best, own = least(squares), labels[row] >> 4  # Its panel.
+    distance = np.sqrt(best)
+    if distance < upper[row] or own == panel:
+        if own >= 0 and own != panel:  # The old centre is now one of the others.
+            lower[row, own] = min(lower[row, own], upper[row] + drift[own])
+        place = place_of(squares, best)
+        labels[row], upper[row] = panel * WIDTH + place, distance
+        distance = np.sqrt(least(without(squares, place)))
+    lower[row, panel] = distance + drift[panel]
+
+
+@lean_kernel
+def _nearest_rival(lower: Floats, row: int, drift: Floats) -> np.float32:
+    if len(drift) == 1:
+        return lower[row, 0] - drift[0]
+    rival = np.float32(np.inf)
+    whole = len(drift) // WIDTH * WIDTH
+    for start in range(0, whole, WIDTH):
+        rival = min(
+            rival, least(minus(load(lower, np.int64(row) * len(drift) + start), load(drift, start)))
+        )
+    for panel in range(whole, len(drift)):
+        rival = min(rival, lower[row, panel] - drift[panel])
+    return rival
+
+
+@lean_kernel
+def _square(points: Floats, row: int, centres: Floats, label: int) -> np.float32:
+    square = np.float32(0)
+    for column in range(points.shape[1]):
+        apart = points[row, column] - centres[label, column]
+        square += apart * apart
+    return square
+
+
+@lean_kernel
+def _add(sums: Floats, label: int, points: Floats, row: int, weight: float) -> None:
+    for column in range(points.shape[1]):
+        sums[label, column] += weight * points[row, column]
+    sums[label, -1] += weight

@@ -1,0 +1,179 @@
+"""The result of `cluster`, and assigning new rows to its clusters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Floats, Indices
+from downslope.data.pool import thread_limit
+from downslope.errors import InputError
+from downslope.files import PathLike
+from downslope.models import file
+from downslope.models.shown import Shown
+from downslope.notes import Note
+from downslope.report.plain import plain
+from downslope.tables.cells.labels import LevelFinder
+from downslope.tables.columns import Column
+from downslope.tables.encoding import Category
+from downslope.tables.geometry import Geometry
+from downslope.tables.incoming import Incoming, beside, flag_words, map_incoming
+from downslope.tables.options import Reading, ReadingOptions
+from downslope.tables.sources import Sources, open_table
+from downslope.tables.words import Vocabulary
+
+
+@dataclass(frozen=True)
+class Assigner:
+    space: Geometry | Vocabulary
+    centres: Floats
+    columns: dict[str, Column]
+
+    def open(self, data: Any, reading: Reading) -> Sources:
+        return open_table(
+            data, reading, list(self.columns), documents=isinstance(self.space, Vocabulary)
+        )
+
+    def predictions(
+        self,
+        sources: Sources,
+        interval: float | None = None,
+        of_mean: bool = False,
+        whole_rows: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        from downslope.learn.kmeans.points import Points, nearest
+
+        if interval is not None or of_mean:
+            raise InputError("Clusters have no intervals. Leave out --interval and --mean.")
+        space = self.space
+        finders = (
+            [LevelFinder(c.levels) for c in space.categories] if isinstance(space, Geometry) else []
+        )
+
+        def assign(rows: Incoming) -> pl.DataFrame:
+            if isinstance(space, Vocabulary):
+                points = space.points(space.matrix(next(iter(rows.labels.values()))))
+                flags: dict[str, Any] = {"no_known_words": ~points.any(axis=1)}
+                unit = 1.0
+            else:
+                numbers = rows.stacked(space.numbers)
+                codes = [
+                    rows.codes(c.name, f) for c, f in zip(space.categories, finders, strict=True)
+                ]
+                points, unit = space.points(numbers, codes), space.unit
+                unseen = [
+                    own == len(c.levels) for c, own in zip(space.categories, codes, strict=True)
+                ]
+                flags = {
+                    "unseen_category": np.any([np.zeros(len(rows), dtype=bool), *unseen], axis=0),
+                    "filled_gap": np.isnan(numbers).any(axis=0),
+                    "unreadable_cell": rows.unreadable,
+                }
+            labels, squares, _ = nearest(Points(points, np.ones(len(rows))).split(1), self.centres)
+            distances = np.sqrt(squares, dtype=np.float64) * unit
+            new = pl.DataFrame(
+                {"cluster": labels, "distance": distances, "flags": flag_words(flags)}
+            )
+            return beside(rows.frame, new) if whole_rows else new
+
+        return map_incoming(sources, list(self.columns.values()), assign, {}, whole_rows)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Clustering(Shown):
+    """Clusters are numbered from 0, largest first."""
+
+    k: int
+    method: str
+    rows_read: int
+    clusters: pl.DataFrame
+    scores: dict[str, Any]
+    notes: list[Note]
+    evidence: pl.DataFrame | None  # For each k that was tried, if k was chosen.
+    predictor: Assigner
+    # These come from the rows, so they are not saved.
+    labels: Indices = field(default_factory=lambda: np.empty(0, np.int32))
+    keys: pl.DataFrame = field(default_factory=pl.DataFrame)  # The id and `compare_with` columns.
+    plots: dict[str, Any] = field(default_factory=dict)
+    inputs: list[Path] = field(default_factory=list)
+
+    @property
+    def centres(self) -> pl.DataFrame | None:
+        """Each cluster's means, and its shares of each level. None for text."""
+        space = self.predictor.space
+        if isinstance(space, Vocabulary):
+            return None
+        return pl.DataFrame(
+            space.in_own_units(self.predictor.centres), schema=space.features, orient="row"
+        )
+
+    def assignments(self) -> pl.DataFrame:
+        """Each row's id, or number, with its cluster: what the command writes."""
+        return beside(self.keys, pl.DataFrame({"cluster": self.labels}))
+
+    def predict(
+        self, data: Any, *, threads: int | None = None, **reading: Unpack[ReadingOptions]
+    ) -> pl.DataFrame:
+        """`cluster`, `distance` and `flags` for each row of `data`, in order."""
+        with thread_limit(threads):
+            return pl.concat(
+                self.predictor.predictions(self.predictor.open(data, Reading(**reading)))
+            )
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields in JSON's types, as `--json` prints them."""
+        fields = {"task": "clustering"} | {
+            n: getattr(self, n) for n in ("k", "method", "rows_read", "scores")
+        }
+        tables = {
+            "clusters": self.clusters.to_dicts(),
+            "notes": [vars(note) for note in self.notes],
+        }
+        return dict(
+            plain(
+                fields
+                | tables
+                | {"evidence": None if self.evidence is None else self.evidence.to_dicts()}
+            )
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, for `downslope.load`. Labels and examples are left out."""
+        result, predictor = self.as_dict(), self.predictor
+        result["clusters"] = [row | {"examples": []} for row in result["clusters"]]
+        packed = {
+            "space": predictor.space,
+            "centres": predictor.centres,
+            "columns": list(predictor.columns.values()),
+        }
+        file.write(path, result, packed, self.inputs)
+
+    @staticmethod
+    def from_saved(result: dict[str, Any], packed: dict[str, Any]) -> "Clustering":
+        space = packed["space"]
+        if "words" in space:
+            space = Vocabulary(**space)
+        else:
+            space = Geometry(**space | {"categories": [Category(**c) for c in space["categories"]]})
+        columns = {column["name"]: Column(**column) for column in packed["columns"]}
+        return Clustering(
+            **{name: result[name] for name in ("k", "method", "rows_read", "scores")},
+            clusters=pl.DataFrame(result["clusters"], infer_schema_length=None),
+            notes=[Note(**note) for note in result["notes"]],
+            evidence=pl.DataFrame(result["evidence"]) if result["evidence"] else None,
+            predictor=Assigner(space, packed["centres"], columns),
+        )
+
+    def summary(self, full: bool = False) -> str:
+        """What the command prints. `full` lists every cluster."""
+        from downslope.report.terminal import cluster_summary
+
+        return cluster_summary(self.as_dict(), full)
+
+    def html(self) -> str:
+        from downslope.report.pages import cluster_page
+
+        return cluster_page(self.as_dict(), plain(self.plots))

@@ -1,0 +1,80 @@
+"""Telling remarks and totals at the end of a file from its last rows of data."""
+
+import re
+from collections.abc import Sequence
+
+from downslope.notes import counted
+from downslope.tables.cells.missing import is_missing
+from downslope.tables.formats.layout import Layout, Row, looks_numeric, shown
+from downslope.tables.formats.source import Source
+
+LAST_ROWS = 30
+TOTAL = re.compile(
+    r"(?i)(grand |sub-? ?|overall )?(totals?|totaa?le?|sums?|summe|gesamt\w*|итого|合计|合計)"
+    r"\b[ :.]*(\(.*\))?|.+ total"
+)
+# These can be real labels too, such as a rating of "Average".
+_SUMMARY = re.compile(
+    r"(?i)(average|avg|mean|median|m(in|ax)(imum)?|count|sd|std|st\w*\.? ?dev\w*|overall|somme"
+    r"|moyenne|mittelwert|durchschnitt|all \w+)[ :.]*"
+)
+_REMARK = re.compile(r"[#*`©(]|.*:|.*\brows?\b|(\S+\s+){3}", re.DOTALL)
+
+
+def footer_length(rows: Sequence[Row], layout: Layout, source: Source) -> int:
+    """How many of a file's last rows are remarks or totals. They are noted on `source`."""
+    cells = [[cell.strip() for cell in row] for row in rows]
+    filled = [at for at, row in enumerate(cells) if any(row)]
+    remarks = summaries = 0
+    for at in reversed(filled):
+        if _is_summary(cells, at, layout):
+            summaries += 1
+        elif not summaries and _is_remark(cells, at, layout):
+            remarks += 1
+        else:
+            break
+    if summaries == 1 and not _is_surely_summary(cells, filled[-1 - remarks], layout):
+        source.doubts.add("summary")  # Only the sums can tell.
+        summaries = 0
+    footer = filled[len(filled) - remarks - summaries :]
+    if lost := [cells[at] for at in footer if not cells[at][0].startswith("```")]:
+        source.note(
+            "layout",
+            f"Skipped {counted(len(lost), 'line')} of totals or remarks at the end of "
+            f"{source.name}, starting {shown(lost[0])}.",
+        )
+    return len(cells) - footer[0] if footer else 0
+
+
+def _first(row: list[str]) -> tuple[int, str]:
+    return next((place, cell) for place, cell in enumerate(row) if cell)
+
+
+def _is_remark(cells: list[list[str]], at: int, layout: Layout) -> bool:
+    row, (place, text) = cells[at], _first(cells[at])
+    if is_missing(text) or (looks_numeric(text) and "row" not in text):
+        return False
+    lone, wordy = sum(map(bool, row)) == 1, bool(_REMARK.match(text))
+    if len(layout.columns) == 1:
+        return wordy and (bool(layout.numeric) or text.startswith("```"))
+    set_apart = at > 0 and not any(cells[at - 1])
+    if len(row) < len(layout.columns):
+        return (lone and (wordy or set_apart)) or ":" in text or text.startswith("# ")
+    # With all its separators, it may be a row of data that has a name and nothing else.
+    return lone and (set_apart or ": " in text or (wordy and place in layout.numeric))
+
+
+def _is_summary(cells: list[list[str]], at: int, layout: Layout) -> bool:
+    place, word = _first(cells[at])
+    if not (layout.numeric and (TOTAL.fullmatch(word) or _SUMMARY.fullmatch(word))):
+        return False
+    if place not in layout.numeric and any(row[place : place + 1] == [word] for row in cells[:at]):
+        return False
+    others = (c for p, c in enumerate(cells[at]) if p != place and p not in layout.numeric)
+    return all(is_missing(cell) or TOTAL.fullmatch(cell) for cell in others)
+
+
+def _is_surely_summary(cells: list[list[str]], at: int, layout: Layout) -> bool:
+    place, word = _first(cells[at])
+    set_apart = at > 0 and not any(cells[at - 1])
+    return bool(TOTAL.fullmatch(word)) or place in layout.numeric or set_apart

@@ -1,0 +1,127 @@
+"""From texts to points: words in any script, TF-IDF, a truncated SVD, and unit length."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Floats
+from downslope.data.pool import parallel_map
+from downslope.errors import InputError
+
+DIMENSIONS = 100
+_MOST_WORDS = 20_000
+_COMMON_SHARE = 0.4
+# These scripts put no spaces between words, so each pair of neighbouring letters counts as one.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_LETTER = rf"[\p{{L}}--[{_UNSPACED}]]"
+# Marks stay in their word: in Hindi they are most of the vowels.
+_WORD = rf"{_LETTER}[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{_UNSPACED}]]+"
+_PAIR = rf"[{_UNSPACED}]{{2}}"
+# Words that say nothing of a topic. In other languages, their being common does the same job.
+_ENGLISH = """
+about after again against all also am an and any are as at be because been before being between
+both but by can could did do does down during each even few for from get got had has have he her
+here him his how however if in into is it its just ll may me might more most mr mrs ms much must
+my no nor not now of off on once one only or other our out over own re said say says she same
+should since so some still such than that the their them then there these they this those
+through to too under until up us ve very was we were what when where which while who whom why
+will with would you your
+""".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: list[str]
+    rarity: Floats  # Inverse document frequency.
+    directions: Floats  # Words x dimensions.
+
+    @staticmethod
+    def learn(texts: pl.Series, seed: int) -> tuple[Vocabulary, Any]:
+        """Also gives the texts' TF-IDF matrix, to spare counting their words again."""
+        counts = _word_counts(texts)
+        spread = (
+            counts["word"]
+            .value_counts(name="texts")
+            .sort("texts", "word", descending=[True, False])
+        )
+        spread = spread.filter(~pl.col("word").is_in(_ENGLISH))
+        # In a handful of texts, a topic's own words are both rare and in a large share of them.
+        most = max(_COMMON_SHARE * len(texts), min(30, 0.7 * len(texts)))
+        telling = spread.filter(pl.col("texts").is_between(2, most)).head(_MOST_WORDS)
+        spread = telling if len(telling) > 1 else spread.head(_MOST_WORDS)
+        if spread.is_empty():
+            raise InputError(f"There are no words to cluster in {texts.name}. Check --text.")
+        rarity = 1 + np.log((1 + len(texts)) / (1 + spread["texts"].to_numpy()))
+        partial = Vocabulary(spread["word"].to_list(), rarity, np.empty(0))
+        matrix = partial._weighted(counts, len(texts))
+        return Vocabulary(partial.words, rarity, _directions(matrix, seed)), matrix
+
+    def matrix(self, texts: pl.Series) -> Any:
+        return self._weighted(_word_counts(texts), len(texts))
+
+    def points(self, matrix: Any) -> Floats:
+        """Of unit length, so distance is cosine distance. A text with no known word is zero."""
+        points = np.asarray(matrix @ self.directions, dtype=np.float32)
+        return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
+
+    @cached_property
+    def _known(self) -> pl.Enum:
+        return pl.Enum(self.words)
+
+    def _weighted(self, counts: pl.DataFrame, rows: int) -> Any:
+        from scipy.sparse import csr_array
+
+        known = counts.with_columns(
+            pl.col("word").cast(self._known, strict=False).to_physical()
+        ).drop_nulls()
+        texts, words = (known[name].to_numpy().astype(np.int32) for name in ("text", "word"))
+        values = (1 + np.log(known["len"].to_numpy())) * self.rarity[words]
+        values /= np.sqrt(np.bincount(texts, values**2))[texts]
+        return csr_array((values.astype(np.float32), (texts, words)), shape=(rows, len(self.words)))
+
+
+def _word_counts(texts: pl.Series) -> pl.DataFrame:
+    def count(start: int) -> pl.DataFrame:
+        plain = texts[start : start + step].str.normalize("NFKC").str.to_lowercase()
+        words = pl.first().str.extract_all(_WORD)
+        if plain.str.contains(f"[{_UNSPACED}]").any():
+            shifted = pl.first().str.replace_all(f"[{_UNSPACED}]([{_UNSPACED}]*)", " $1")
+            words = pl.concat_list(
+                words, pl.first().str.extract_all(_PAIR), shifted.str.extract_all(_PAIR)
+            )
+        rows = plain.to_frame().select(word=words).with_row_index("text", start)
+        return rows.explode("word").drop_nulls().group_by("text", "word", maintain_order=True).len()
+
+    step = max(len(texts) // 8, 200)
+    return pl.concat(parallel_map(count, range(0, max(len(texts), 1), step)))
+
+
+def _directions(matrix: Any, seed: int) -> Floats:
+    """The leading right singular vectors, by subspace iteration (Halko and others, 2011)."""
+    wanted = min(DIMENSIONS, max(min(matrix.shape) // 4, min(*matrix.shape, 8)))
+    rng, turned = np.random.default_rng(seed % 2**64), matrix.T.tocsr()
+    basis = rng.standard_normal(
+        (matrix.shape[0], min(wanted + 12, *matrix.shape)), dtype=np.float32
+    )
+
+    def times(left: Any, right: Floats) -> Floats:
+        return np.hstack(
+            list(parallel_map(lambda part: left @ part, np.array_split(right, 2, axis=1)))
+        )
+
+    for _ in range(4):
+        basis = _leading(times(matrix, times(turned, basis)))
+    return np.ascontiguousarray(_leading(times(turned, basis))[:, :wanted])
+
+
+def _leading(vectors: Floats) -> Floats:
+    """An orthonormal basis of the columns, from the longest direction down."""
+    wide = vectors.astype(np.float64)
+    squares, turn = np.linalg.eigh(wide.T @ wide)
+    real = np.flatnonzero(squares > 1e-11 * squares[-1])[::-1]
+    return vectors @ (turn[:, real] / np.sqrt(squares[real])).astype(np.float32)
