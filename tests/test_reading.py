@@ -432,3 +432,8 @@ def test_python_objects_of_any_kind():
     for table in (given, frame, frame.to_dict("records")):
         assert_same_fit(downslope.fit(table, "y", penalty=1), twin)
     assert twin.predict(frame.iloc[0]).equals(twin.predict(frame[:1]))
+
+
+def test_an_unused_column_can_settle_the_decimal_mark(fit_text):
+    model = fit_text("x;z;y\n1.000;0,5;1\n2.000;1,5;2\n4.000;2,5;4\n", using="x")
+    assert by_term(model)["x"] == pytest.approx(0.001)

@@ -168,8 +168,16 @@ def _decimal(sign: _Signs, usual: str | None, habit: Column, part: Source) -> st
     if part.separator == "," or (part.separator != ";" and dotted == len(marks.doubtful) > 0):
         return "."
     if marks.doubtful and not (habit.decimal == "," or (habit.decimal and part.separator != ";")):
+        if decimal := _usual_decimal(_every_column(part), part):
+            return decimal
         raise doubtful_number(sign.column.name, marks.doubtful[0], part)
     return habit.decimal if marks.doubtful else None
+
+
+def _every_column(part: Source) -> list[_Signs]:
+    """Columns that were not asked for can still show how the file writes numbers."""
+    first = next(later_cells(part, part.columns)).head(1000).select(pl.col(pl.String))
+    return [_Signs(Column(cells.name, "number"), numbers.marks_in(cells)) for cells in first]
 
 
 def _usual_order(signs: list[_Signs]) -> str | None:
