@@ -4,7 +4,9 @@ import subprocess
 import sys
 from importlib import import_module
 
+HEADINGS = ["Case", "downslope", "Ratio", "Target", "Peers, fastest first"]
 SUITES = {
+    "accuracy": "accuracy",
     "least_squares": "arrays",
     "logistic": "arrays",
     "files": "files",
@@ -22,11 +24,16 @@ def main(names):
     if len(names) != 1:  # Each suite gets a fresh process, which is safe to fork.
         lines = ([sys.executable, "-m", "benchmarks", name] for name in names or SUITES)
         sys.exit(max([subprocess.call(line) for line in lines]))
-    if SUITES[names[0]] == "arrays" and import_module("benchmarks.peers").intelex is None:
+    if (
+        SUITES[names[0]] in ("arrays", "clusters")
+        and import_module("benchmarks.peers").intelex is None
+    ):
         print("scikit-learn-intelex is absent: it is made only for x86.")
     print(f"\n### {names[0].replace('_', ' ').capitalize()}\n")
-    print("| Case | downslope | Ratio | Target | Peers, fastest first |\n" + "| --- " * 5 + "|")
-    confirmed = list(getattr(import_module(f"benchmarks.{SUITES[names[0]]}"), names[0])())
+    module = import_module(f"benchmarks.{SUITES[names[0]]}")
+    headings = getattr(module, "HEADINGS", HEADINGS)
+    print(f"| {' | '.join(headings)} |\n{'| --- ' * len(headings)}|", flush=True)
+    confirmed = list(getattr(module, names[0])())
     sys.exit(None if all(confirmed) else "In some case no peer gave our answer.")
 
 

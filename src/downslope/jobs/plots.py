@@ -45,7 +45,7 @@ def _for_numbers(
     for place in places:
         grid = _grid(problem, place)
         centres = np.concatenate(
-            list(map(line.centre, _typical(problem, {place: block.numbers[:, place]})))
+            list(map(line.linear, _typical(problem, {place: block.numbers[:, place]})))
         )
         band = 0.95 if line.covariance_root is not None else None
         drawn = line.predict(

@@ -1,7 +1,6 @@
 """The rule by which a regression predicts."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from downslope.errors import InputError
 from downslope.learn.design import Design
 from downslope.learn.matrix import Tile
 from downslope.models.bands import Bands
+from downslope.models.rule import Rule
 from downslope.solve.distributions import t_reach
 
 
 @dataclass(frozen=True)
-class Line:
+class Line(Rule):
     """Arrays have a row for each slot of `design`."""
 
     design: Design
@@ -27,10 +27,6 @@ class Line:
     usual_weight: float = 1.0
     bands: Bands | None = None
 
-    def centre(self, tile: Tile) -> Floats:
-        """On the scale of the fit, which for a log target is not the user's."""
-        return tile.times(self._with_unseen)
-
     def predict(
         self,
         tile: Tile,
@@ -38,11 +34,8 @@ class Line:
         of_mean: bool = False,
         of_average: bool = False,
     ) -> dict[str, Floats]:
-        """The tile's design has a level for unseen labels, as `Design.with_unseen` gives.
-
-        With `of_average`, that level stands for the average one, not for some new one.
-        """
-        centre = self.centre(tile)
+        """With `of_average`, the unseen level stands for the average one, not for a new one."""
+        centre = self.linear(tile)
         columns = {"prediction": centre}
         if interval is not None:
             columns["low"], columns["high"] = self._interval(
@@ -94,12 +87,3 @@ class Line:
                 between = design.shares[factor.categories[0]] @ deviations[slots] ** 2
                 variance[rows.codes == factor.size] += between
         return variance
-
-    @cached_property
-    def _with_unseen(self) -> Floats:
-        return self.design.with_unseen(self.coefficients)[1]
-
-    @cached_property
-    def _root_with_unseen(self) -> Floats:
-        assert self.covariance_root is not None
-        return self.design.with_unseen(self.covariance_root)[1]

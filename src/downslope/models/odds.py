@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from downslope.errors import InputError
 from downslope.learn.design import Design
 from downslope.learn.likelihood import probabilities
 from downslope.learn.matrix import Tile
+from downslope.models.rule import Rule
 from downslope.solve.distributions import t_reach
 
 
 @dataclass(frozen=True)
-class Odds:
+class Odds(Rule):
     """Arrays have a row for each slot of `design`, and a column for each class but the first."""
 
     design: Design
@@ -24,15 +24,11 @@ class Odds:
     threshold: float = 0.5
     covariance_root: Floats | None = None
 
-    def logits(self, tile: Tile) -> Floats:
-        """The tile's design has a level for unseen labels, as `Design.with_unseen` gives."""
-        return tile.times(self._with_unseen)
-
     def predict(
         self, tile: Tile, interval: float | None = None, of_mean: bool = False
     ) -> dict[str, Floats]:
         """`prediction` holds class numbers, and `p` a column for each class."""
-        chances = probabilities(self.logits(tile))
+        chances = probabilities(self.linear(tile))
         columns = {"prediction": chosen(chances, self.threshold), "p": chances}
         if interval is not None:
             pieces = tile.pieces(self._root_with_unseen.shape[2])
@@ -46,7 +42,7 @@ class Odds:
 
     def _interval(self, tile: Tile, coverage: float) -> Floats:
         """For the probability of the positive class, or of the likeliest: the delta method."""
-        chances, rows = probabilities(self.logits(tile)), np.arange(len(tile.block))
+        chances, rows = probabilities(self.linear(tile)), np.arange(len(tile.block))
         shown = chances.argmax(axis=1) if len(self.shares) > 2 else np.ones(len(rows), np.intp)
         own, others = chances[rows, shown], chances + 1e-300
         others[rows, shown] = 0
@@ -59,15 +55,6 @@ class Odds:
         reach = t_reach(coverage, math.inf) * np.linalg.norm(spread, axis=1)
         centre = np.log(own + 1e-300) - np.log(others.sum(axis=1))
         return np.exp(-np.logaddexp(0, -np.array([centre - reach, centre + reach])))
-
-    @cached_property
-    def _with_unseen(self) -> Floats:
-        return self.design.with_unseen(self.coefficients)[1]
-
-    @cached_property
-    def _root_with_unseen(self) -> Floats:
-        assert self.covariance_root is not None
-        return self.design.with_unseen(self.covariance_root)[1]
 
 
 def chosen(chances: Floats, threshold: float) -> Indices:

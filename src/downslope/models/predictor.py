@@ -119,7 +119,7 @@ class Predictor:
         rule, actual, weights = self.rule, tile.block.targets[:, 0], tile.block.weights
         if isinstance(rule, Odds):
             return Verdicts.of(
-                actual, rule.logits(tile), np.array(rule.shares), rule.threshold, weights
+                actual, rule.linear(tile), np.array(rule.shares), rule.threshold, weights
             )
         return Errors.of(actual, rule.predict(tile)["prediction"], rule.mean, rule.mean, weights)
 

@@ -24,9 +24,9 @@ _TILE_CELLS = 32_768
 _TILE_ROWS = 1024
 
 
-def scratch() -> tuple[Indices, Indices, Indices]:
+def scratch() -> tuple[Indices, ...]:
     doubtful, wanted = np.empty((2, _TILE_ROWS + 4), np.uint64)
-    return doubtful, wanted, np.empty(_TILE_ROWS, np.int32)
+    return doubtful, wanted, np.empty(_TILE_ROWS, np.int32), np.zeros(_TILE_ROWS + 4, np.uint8)
 
 
 @lean_kernel
@@ -41,7 +41,7 @@ def assign(
     upper: Floats,
     lower: Floats,
     sums: Floats,
-    scratch: tuple[Indices, Indices, Indices],
+    scratch: tuple[Indices, ...],
 ) -> int:
     """Update `labels`, add the change to `sums` (weight last), and count the rows that changed.
 
@@ -51,32 +51,31 @@ def assign(
     """
     rows, width = points.shape
     step, changed = min(max(_TILE_CELLS // width, 64), _TILE_ROWS), 0
-    doubtful, wanted, before = scratch
+    doubtful, wanted, before, flags = scratch
     for start in range(0, rows, step):
-        # Lists are built without branches, which would be mispredicted half of the time.
-        count = np.uint64(0)
-        for row in range(np.uint64(start), np.uint64(min(start + step, rows))):
+        count = min(step, rows - start)
+        for at in range(count):
+            row = doubtful[at] = np.uint64(start + at)
             upper[row] += moved[np.uint32(max(labels[row], 0))]
-            doubtful[count] = row
-            count += np.uint64(upper[row] > _nearest_rival(lower, row, drift))
+            flags[at] = upper[row] > _nearest_rival(lower, row, drift)
+        count = _flagged(doubtful, flags, count, doubtful)
         if (len(panels) > 1 or width > 8) and labels[start] >= 0:  # Else measuring all is as quick.
-            listed, count = count, np.uint64(0)
-            for at in range(listed):
-                row = doubtful[count] = doubtful[at]
+            for at in range(count):
+                row = doubtful[at]
                 upper[row] = np.sqrt(_square(points, row, centres, np.uint32(labels[row])))
-                count += np.uint64(upper[row] > _nearest_rival(lower, row, drift))
+                flags[at] = upper[row] > _nearest_rival(lower, row, drift)
+            count = _flagged(doubtful, flags, count, doubtful)
         for at in range(count):
             before[at] = labels[doubtful[at]]
         for panel in range(len(panels)):
-            found = np.uint64(0)
             for at in range(count):
-                row = wanted[found] = doubtful[at]
-                found += np.uint64(lower[row, panel] - drift[panel] < upper[row])
+                flags[at] = lower[doubtful[at], panel] - drift[panel] < upper[doubtful[at]]
+            found = _flagged(doubtful, flags, count, wanted)
             for spare in range(4):
-                wanted[np.int64(found) + spare] = wanted[0]
-            for four in range(0, np.int64(found), 4):
+                wanted[found + spare] = wanted[0]
+            for four in range(0, found, 4):
                 a, b, c, d = _four_squares(points, wanted, four, panels, panel)
-                left = np.int64(found) - four
+                left = found - four
                 _update(a, wanted[four], panel, drift, labels, upper, lower)
                 if left > 1:
                     _update(b, wanted[four + 1], panel, drift, labels, upper, lower)
@@ -125,6 +124,24 @@ def own_squares(points: Floats, centres: Floats, labels: Indices) -> Floats:
     for row in range(len(points)):
         squares[row] = _square(points, row, centres, labels[row])
     return squares
+
+
+@lean_kernel
+def _flagged(rows: Indices, flags: Indices, count: int, out: Indices) -> int:
+    """Copy the flagged rows, with no branch to mispredict.
+
+    A load may wait for the address of the store before it, so this is a loop of its own, and it
+    loads four rows before it stores any.
+    """
+    found = np.uint64(0)
+    flags[count], flags[count + 1], flags[count + 2] = 0, 0, 0
+    for at in range(0, count, 4):
+        own = (rows[at], rows[at + 1], rows[at + 2], rows[at + 3])
+        marks = (flags[at], flags[at + 1], flags[at + 2], flags[at + 3])
+        for offset in range(4):
+            out[found] = own[offset]
+            found += marks[offset]
+    return np.int64(found)  # type: ignore[return-value]
 
 
 @lean_kernel

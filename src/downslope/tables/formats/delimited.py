@@ -143,21 +143,18 @@ class _File:
 
 
 def _top_lines(pieces: Iterator[bytes], name: str) -> list[str]:
-    top = next(pieces, b"")
-    size = 1 << 17
+    """Enough whole lines to see the layout: fewer where they are very long."""
+    top, size = b"", 1 << 17
     while True:
-        lines = records.lines_of(top[:size].decode(errors="surrogateescape"))
-        if len(top) <= size:
-            if (piece := next(pieces, None)) is None:
-                break
+        while len(top) <= size and (piece := next(pieces, None)) is not None:
             top += piece
-        elif len(lines) > (TOP_ROWS if size < 1 << 21 else 5):
-            lines.pop()
+        ends = max(top.count(end, 0, size) for end in (b"\n", b"\r"))
+        if len(top) <= size or ends > (TOP_ROWS if size < 1 << 21 else 4):
             break
-        elif size > limits.ROW_BYTES:
+        if size >= limits.ROW_BYTES:
             raise records.too_long(name)
-        else:
-            size *= 4
-    if len(re.findall("[\0-\x08\udc80-\udcff]", top[:2000].decode(errors="surrogateescape"))) > 300:
+        size *= 2
+    content = top[:size].decode(errors="surrogateescape")
+    if len(re.findall("[\0-\x08\udc80-\udcff]", content[:2000])) > 300:
         raise text.undecodable(name)
-    return lines
+    return records.lines_of(content)[: None if len(top) <= size else -1]

@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -14,13 +13,12 @@ from downslope.errors import InputError
 from downslope.tables import limits
 from downslope.tables.formats import text
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _QUOTE, _RETURN, _NEWLINE = b'"\r\n'
 
 
 def lines_of(content: str) -> list[str]:
     """With their ends. `str.splitlines` would also split at form feeds and the like."""
-    return _LINE.findall(content)
+    return io.StringIO(content, newline="").readlines()
 
 
 def parsed(
