@@ -15,6 +15,8 @@ SUITES = {
     "lloyd": "clusters",
     "kmeans": "clusters",
     "clustering": "clusters",
+    "ica": "ica",
+    "rooms": "rooms",
 }
 
 

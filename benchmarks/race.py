@@ -82,7 +82,12 @@ def close(tolerance: float) -> Callable:
 
 
 def race(
-    title: str, target: float | None, contenders: dict, agrees: Callable, beside: dict | None = None
+    title: str,
+    target: float | None,
+    contenders: dict,
+    agrees: Callable,
+    beside: dict | None = None,
+    measure: str = "inertia",
 ) -> bool:
     """Print a row of results. False if no peer confirms our answer.
 
@@ -95,7 +100,7 @@ def race(
 
     def remark(name, lap):
         if beside is not None:
-            return f" (inertia {lap.answer / ours.answer - 1:+.2%})"
+            return f" ({measure} {lap.answer / ours.answer - 1:+.2%})"
         return "" if name in right else " (another answer)"
 
     others = ", ".join(

@@ -6,12 +6,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from downslope.estimators import KMeans, LinearRegression, LogisticRegression
+from downslope.estimators import ICA, KMeans, LinearRegression, LogisticRegression
 
 
 @pytest.mark.filterwarnings("ignore:The classes are separated")
 @parametrize_with_checks(
     [
+        ICA(),
         LinearRegression(),
         LinearRegression(alpha=1.0, fit_intercept=False),
         LogisticRegression(),

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
 from test_classification import generated
+from test_separation import voices
 
 import downslope
 
@@ -195,6 +196,19 @@ def test_a_clustering(visit, houses, options):
     page = visit(downslope.cluster(table, compare_with="garden", **options))
     assert plots_on(page) == ["map", "profile", *([] if options else ["valleys", "stability"])]
     assert page.locator("main img, main a").count() == 0
+
+
+def test_a_separation_plays_and_draws(visit):
+    mix = voices(2, 20) @ np.array([[1, 0.5], [0.6, 1]])
+    page = visit(downslope.separate(mix, 8000))
+    assert plots_on(page) == [f"track{n}" for n in range(4)] and "excerpt" in page.inner_text(
+        "main"
+    )
+    page.click("h1")  # A browser plays nothing until the page is touched.
+    page.evaluate("document.querySelectorAll('audio')[2].play()")
+    page.wait_for_function("() => byId('track2').layout.shapes?.[0].x0 > data.start / data.rate")
+    page = visit(downslope.separate(pl.DataFrame(mix, [HOSTILE, "b"])))
+    assert plots_on(page) == ["before", "after"] and page.locator("main img, main a").count() == 0
 
 
 def test_a_wide_model_and_a_loaded_one(visit, tmp_path):

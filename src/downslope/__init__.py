@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from downslope.jobs.descend import descend
     from downslope.jobs.fit import fit
     from downslope.jobs.minimize import cost, minimize
+    from downslope.jobs.separation.separate import separate
     from downslope.models.clusters import Clustering
     from downslope.models.descent import Descent
     from downslope.models.loading import load
     from downslope.models.model import Model
+    from downslope.models.separation import Separation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "InputError",
     "Model",
     "Note",
+    "Separation",
     "cluster",
     "cost",
     "descend",
@@ -31,6 +34,7 @@ __all__ = [
     "fit",
     "load",
     "minimize",
+    "separate",
 ]
 
 # Imported on first use, so that each entry point pays only for the libraries that it needs.
@@ -44,6 +48,8 @@ _HOMES = {
     "cluster": "jobs.clustering.cluster",
     "Clustering": "models.clusters",
     "Model": "models.model",
+    "separate": "jobs.separation.separate",
+    "Separation": "models.separation",
 }
 
 

@@ -1,6 +1,7 @@
 """Writing files whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -10,6 +11,17 @@ from typing import TypeAlias
 from downslope.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+TABLE_ENDING = re.compile(
+    r"\.(csv|tsv|tab|txt|dat|data|psv|parquet|pq|arrow|feather|ipc|jsonl|ndjson|xls[xmb]?|ods)"
+    r"(\.gz|\.zstd?)?$",
+    re.IGNORECASE,
+)
+# With formats that cannot be read, so that their message is about sound.
+SOUND_ENDING = re.compile(
+    r"\.(wave?|[bw]wf|w64|rf64|flac|og[ga]|opus|mp[34]|aif[fc]?|caf|m4a|aac|wma|webm)$",
+    re.IGNORECASE,
+)
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:

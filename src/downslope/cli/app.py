@@ -10,6 +10,7 @@ import click
 
 import downslope
 from downslope.cli import options as shared
+from downslope.cli.progress import progress_bar
 from downslope.errors import InputError
 from downslope.files import together
 
@@ -153,11 +154,10 @@ def descend(output: str | None, no_report: bool, as_json: bool, **options: Any) 
 @shared.common
 def cluster(output: str | None, no_report: bool, full: bool, as_json: bool, **options: Any) -> None:
     """Group the rows of DATA, or a folder of text files, and name the groups."""
-    from downslope.cli.output import output_paths, show, show_json
+    from downslope.cli.output import output_paths, show, show_json, table_ending
     from downslope.tables.output import write_table
 
-    parquet = all(name.lower().endswith((".parquet", ".pq")) for name in options["data"])
-    endings = [".model.json", ".clusters.parquet" if parquet else ".clusters.csv", ".report.html"]
+    endings = [".model.json", ".clusters" + table_ending(options["data"]), ".report.html"]
     paths = output_paths(output, options["data"], None, endings[: 3 - no_report])
     result = downslope.cluster(**options)
     with together():
@@ -169,6 +169,36 @@ def cluster(output: str | None, no_report: bool, full: bool, as_json: bool, **op
         show_json(result.as_dict())
     else:
         show(result.summary(full), paths)
+
+
+@app.command()
+@click.argument("recording", nargs=-1, required=True)
+@click.option("--sources", type=int, metavar="N", help="How many there are; counted by default.")
+@shared.choice("--method", ["auto", "svd", "ica", "room"], "Only room undoes delays and echoes.")
+@click.option("--rate", type=float, metavar="HZ", help="A table's samples per second.")
+@shared.using
+@shared.ignore
+@shared.seed
+@shared.outputs
+@shared.common
+def separate(
+    recording: tuple[str, ...], output: str | None, no_report: bool, as_json: bool, **options: Any
+) -> None:
+    """Separate the voices, music or signals in RECORDING: sound files, or a table of sensors."""
+    from downslope.cli.output import output_paths, show, show_json, table_ending
+
+    endings = [".source1.wav", ".sources" + table_ending(recording), ".report.html"]
+    first_track, table, report = output_paths(output, list(recording), None, endings)
+    with progress_bar(), together():
+        result = downslope.separate(list(recording), **options)
+        paths = result.save(str(first_track).removesuffix(endings[0]) if result.sound else table)
+        if not no_report:
+            result.report(report)
+            paths.append(report)
+    if as_json:
+        show_json(result.as_dict() | {"outputs": list(map(str, paths))})
+    else:
+        show(result.summary(), paths)
 
 
 def main() -> None:

@@ -13,11 +13,10 @@ from typing import IO, Any
 
 from downslope.data.store import no_room
 from downslope.errors import InputError
-from downslope.files import check_output
+from downslope.files import SOUND_ENDING, TABLE_ENDING, check_output
 from downslope.notes import listing
 from downslope.report.plain import plain
 from downslope.report.text import inert
-from downslope.tables.sources import ENDING
 
 
 def output_paths(
@@ -27,7 +26,8 @@ def output_paths(
     first = Path(data[0])
     if re.search(r"[*?\[]", first.name) and not os.path.exists(first):
         first = first.parent
-    stem = "stdin" if data[0] == "-" else ENDING.sub("", os.path.basename(os.path.abspath(first)))
+    name = "stdin" if data[0] == "-" else os.path.basename(os.path.abspath(first))
+    stem = SOUND_ENDING.sub("", TABLE_ENDING.sub("", name))
     default = ".".join(
         re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", part)[:60] for part in (stem, target) if part
     )
@@ -38,6 +38,13 @@ def output_paths(
     for path in paths:
         check_output(path, data)
     return paths
+
+
+def table_ending(data: Iterable[str]) -> str:
+    """Parquet comes back as Parquet."""
+    return (
+        ".parquet" if all(name.lower().endswith((".parquet", ".pq")) for name in data) else ".csv"
+    )
 
 
 def show(text: str, written: Iterable[Path] = ()) -> None:

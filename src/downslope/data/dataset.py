@@ -8,6 +8,7 @@ from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
 from downslope.data.pool import parallel_map
+from downslope.data.progress import tracked
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -26,9 +27,15 @@ class Data(Generic[Part]):
     def of(blocks: Iterable[Result]) -> Data[Result]:
         return Data([partial(_same, block) for block in blocks])
 
+    def __len__(self) -> int:
+        return len(self.loaders)
+
+    def __getitem__(self, blocks: slice) -> Data[Part]:
+        return Data(self.loaders[blocks])
+
     def map(self, function: Callable[[Part], Result]) -> Iterator[Result]:
         """One pass, giving each block's result in order."""
-        return parallel_map(lambda load: function(load()), self.loaders)
+        return tracked(parallel_map(lambda load: function(load()), self.loaders), len(self))
 
     def summarise(self, function: Callable[[Part], Result]) -> Result:
         """One pass, merging the blocks' summaries."""

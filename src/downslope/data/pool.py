@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from downslope.data.progress import watcher
 from downslope.errors import InputError
 
 Item = TypeVar("Item")
@@ -55,6 +56,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
 
     def work(item: Item) -> Result:
         _threads.set(1)  # A pass inside a pass must not start a pool of its own.
+        watcher.set(None)
         return function(item)
 
     pending: deque[Future[Result]] = deque()

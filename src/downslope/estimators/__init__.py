@@ -1,7 +1,8 @@
 """The learners behind scikit-learn's interface. Their `fit` only fits."""
 
+from downslope.estimators.ica import ICA
 from downslope.estimators.kmeans import KMeans
 from downslope.estimators.linear import LinearRegression
 from downslope.estimators.logistic import LogisticRegression
 
-__all__ = ["KMeans", "LinearRegression", "LogisticRegression"]
+__all__ = ["ICA", "KMeans", "LinearRegression", "LogisticRegression"]

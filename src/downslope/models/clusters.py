@@ -20,7 +20,8 @@ from downslope.tables.cells.labels import LevelFinder
 from downslope.tables.columns import Column
 from downslope.tables.encoding import Category
 from downslope.tables.geometry import Geometry
-from downslope.tables.incoming import Incoming, beside, flag_words, map_incoming
+from downslope.tables.incoming import Incoming, flag_words, map_incoming
+from downslope.tables.names import beside
 from downslope.tables.options import Reading, ReadingOptions
 from downslope.tables.sources import Sources, open_table
 from downslope.tables.words import Vocabulary

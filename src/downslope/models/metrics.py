@@ -22,7 +22,8 @@ class Errors:
         actual: Floats, predicted: Floats, baseline: Any, centre: float, weights: Floats | None
     ) -> Errors:
         errors = np.empty((3, len(actual)))
-        for row, guess in zip(errors, (predicted, baseline, centre), strict=True):
+        guesses: list[Any] = [predicted, baseline, centre]
+        for row, guess in zip(errors, guesses, strict=True):
             np.subtract(actual, guess, out=row)
         weights = np.ones(len(actual)) if weights is None else weights
         with np.errstate(over="ignore"):

@@ -24,7 +24,8 @@ from downslope.notes import listing, quoted
 from downslope.tables.cells.labels import LevelFinder
 from downslope.tables.columns import Column
 from downslope.tables.encoding import Category, Encoding, Number
-from downslope.tables.incoming import Incoming, beside, flag_words, map_incoming
+from downslope.tables.incoming import Incoming, flag_words, map_incoming
+from downslope.tables.names import beside
 from downslope.tables.options import Reading
 from downslope.tables.selection import require_weights
 from downslope.tables.sources import Sources, open_table

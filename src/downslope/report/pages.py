@@ -62,6 +62,13 @@ def explorer_page(result: dict[str, Any], landscape: dict[str, Any]) -> str:
     )
 
 
+def separation_page(result: dict[str, Any], excerpt: dict[str, Any]) -> str:
+    sounds = list(map(Markup, excerpt.pop("sounds", [])))  # Base64, which must not be shortened.
+    data = excerpt | {key: result[key] for key in ("rate", "channels", "names")}
+    context = {"result": result, "notes": result["notes"][:_MOST_NOTES], "sounds": sounds}
+    return _page("separation.html", ["plots.js", "separation.js"], data, **context)
+
+
 def _page(template: str, scripts: list[str], data: dict[str, Any], **context: Any) -> str:
     plotly = find_spec("plotly")  # Only its script is needed, and importing it is slow.
     assert plotly is not None and plotly.origin is not None

@@ -198,3 +198,23 @@ def _fit_sentence(scores: dict[str, Any], full: bool) -> str:
     if full and scores.get("f_p_value") is not None:
         parts.append(f"p of F {p_value(scores['f_p_value'])}")
     return f"Fit: {', '.join(parts)}."
+
+
+def separation_headlines(result: dict[str, Any]) -> list[str]:
+    names = {
+        "ica": "independent components",
+        "svd": "fourth moments",
+        "room": "each frequency apart",
+    }
+    length = extent(result["length"], result["rate"])
+    return [
+        f"{len(result['names']):,} sources from {len(result['channels']):,} channels, {length}",
+        f"By {result['method']} ({names[result['method']]}): {result['reason']}.",
+    ]
+
+
+def extent(samples: int, rate: float | None) -> str:
+    if rate is None:
+        return counted(samples, "sample")
+    minutes, seconds = divmod(round(samples / rate), 60)
+    return f"{minutes:,} min {seconds} s" if minutes else f"{samples / rate:.3g} s"

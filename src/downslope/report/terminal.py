@@ -52,6 +52,11 @@ def cluster_summary(result: dict[str, Any], full: bool = False) -> str:
     return paragraphs([top, clusters, evidence, notes])
 
 
+def separation_summary(result: dict[str, Any]) -> str:
+    title, how = phrases.separation_headlines(result)
+    return paragraphs([sentences([f"{title}.", how]), note_lines(result["notes"], full=True)])
+
+
 def sentences(texts: list[str]) -> list[str]:
     return [line for text in texts for line in wrapped(text)]
 

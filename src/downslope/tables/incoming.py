@@ -126,17 +126,6 @@ def _require_readable(typed: Typed, name: str, values: Floats, habit: Column) ->
         )
 
 
-def beside(given: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """The user's columns keep their names; ours give way."""
-    names = {}
-    for name in new.columns:
-        names[name], number = name, 1
-        while names[name] in given.columns:
-            number += 1
-            names[name] = f"{name}_{number}"
-    return given.hstack(new.rename(names))
-
-
 def flag_words(flags: dict[str, Mask]) -> pl.Series:
     """For each row, the names of its flags with spaces between."""
     mixes = range(1 << len(flags))

@@ -6,6 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
+import polars as pl
+
 from downslope.errors import InputError
 from downslope.notes import listing, quoted
 
@@ -97,3 +99,14 @@ class Names:
         if re.fullmatch(r"column_\d+", wanted):
             return "Its first row was taken for a header. If it is data, pass --no-header."
         return f"Its columns are {listing(map(quoted, self.names), 12)}."
+
+
+def beside(given: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The user's columns keep their names; ours give way."""
+    names = {}
+    for name in new.columns:
+        names[name], number = name, 1
+        while names[name] in given.columns:
+            number += 1
+            names[name] = f"{name}_{number}"
+    return given.hstack(new.rename(names))

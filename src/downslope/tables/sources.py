@@ -17,6 +17,7 @@ import polars as pl
 
 from downslope.data.store import no_room
 from downslope.errors import InputError
+from downslope.files import TABLE_ENDING
 from downslope.notes import Note, quoted
 from downslope.tables import limits
 from downslope.tables.formats import text
@@ -27,12 +28,7 @@ from downslope.tables.formats.source import Chunk, Request, Source
 from downslope.tables.names import Names
 from downslope.tables.options import Reading
 
-ENDING = re.compile(
-    r"\.(csv|tsv|tab|txt|dat|data|psv|parquet|pq|arrow|feather|ipc|jsonl|ndjson|xls[xmb]?|ods)"
-    r"(\.gz|\.zstd?)?$",
-    re.IGNORECASE,
-)
-_OUR_OUTPUT = re.compile(r".*\.clusters\.(csv|parquet)")
+_OUR_OUTPUT = re.compile(r".*\.(clusters|sources)\.(csv|parquet)")
 
 
 @dataclass(frozen=True)
@@ -87,7 +83,7 @@ def find_paths(pattern: str) -> list[Path]:
         found = [
             file
             for file in sorted(path.rglob("*"))
-            if ENDING.search(file.name)
+            if TABLE_ENDING.search(file.name)
             and not _OUR_OUTPUT.fullmatch(file.name)
             and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
             and file.is_file()

@@ -1,6 +1,6 @@
 """A look at the first rows, to decide which columns to read and as what."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -10,6 +10,7 @@ from downslope.notes import Note, listing
 from downslope.tables.columns import Column, Kind, as_text
 from downslope.tables.formats.source import Request, Source
 from downslope.tables.kinds import guess_kind, identifier_reason
+from downslope.tables.names import beside
 from downslope.tables.sources import Sources
 from downslope.tables.styles import Styled, later_cells, settle
 
@@ -80,6 +81,20 @@ def _head(parts: Sequence[Source], names: Sequence[str]) -> pl.DataFrame:
 def whole_columns(sources: Sources, names: list[str]) -> pl.DataFrame:
     """A few columns in memory, just as they were given."""
     return _joined(list(_frames(sources.parts, names)) if names else [], names)
+
+
+def beside_columns(
+    sources: Sources, names: list[str], frames: Iterable[pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """Those columns, read again just as they were given, before the frames' own."""
+    given, waiting = _frames(sources.parts, names), pl.DataFrame()
+    for frame in frames:
+        while names and len(waiting) < len(frame):
+            if (more := next(given, None)) is None:
+                raise InputError(f"{sources.parts[0].name} has lost rows since it was read.")
+            waiting = _joined([waiting, more], names) if len(waiting) else more
+        yield beside(waiting[: len(frame)], frame) if names else frame
+        waiting = waiting[len(frame) :]
 
 
 def _joined(frames: list[pl.DataFrame], names: Sequence[str]) -> pl.DataFrame:

@@ -1,0 +1,1 @@
+"""`separate`: from a recording to its sources."""

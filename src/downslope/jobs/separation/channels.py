@@ -1,0 +1,103 @@
+"""What a recording's channels hold, before any method is chosen."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+from downslope.data.block import Block
+from downslope.errors import InputError
+from downslope.jobs.separation.instant import matrix_of
+from downslope.jobs.separation.recording import Recording
+from downslope.learn.design import SINGLE_ROUNDING
+from downslope.learn.ica.sphere import Sphere
+from downslope.learn.matrix import Matrix
+from downslope.notes import Note, counted, listing
+from downslope.solve.whitening import whiten
+
+_NEEDED = "Separating needs two different microphones or more, recorded at the same time."
+
+
+@dataclass(frozen=True)
+class Channels:
+    names: list[str]
+    matrix: Matrix  # Over the samples that have no gap.
+    sphere: Sphere
+    sizes: list[int]  # Of the recording's blocks.
+    counted: bool  # Whether the user said how many sources there are.
+    notes: list[Note]
+
+    @property
+    def means(self) -> Floats:
+        design = self.matrix.design
+        return design.centre + self.sphere.means * design.scale
+
+    @property
+    def distinct(self) -> Indices:
+        """The channels that are neither dead nor made of earlier ones."""
+        covariance = self.sphere.covariance * np.outer(self.sphere.live, self.sphere.live)
+        return np.flatnonzero(whiten(covariance, np.zeros(len(covariance))).kept)
+
+    def alike(self) -> InputError:
+        live = [name for name, live in zip(self.names, self.sphere.live, strict=True) if live]
+        if len(live) < 2:
+            return InputError(f"Only {live[0]} has a signal. {_NEEDED}")
+        return InputError(f"The same signal is in {listing(live)}. {_NEEDED}")
+
+
+def examine(recording: Recording, sources: int | None) -> Channels:
+    names = recording.names
+    if len(names) < 2:
+        raise InputError(f"The recording is mono: it has one channel. {_NEEDED}")
+    if (sources or 0) > len(names):
+        raise InputError(_too_few(sources, counted(len(names), "channel")))
+
+    def look(block: Floats) -> tuple[list[int], int, list[Floats]]:
+        whole = _complete(block).numbers
+        return [len(block)], len(whole), [whole[:: max(len(whole) // 8, 1)].copy()]
+
+    sizes, rows, glances = recording.blocks.summarise(look)
+    if rows < max(3 * len(names), 20):
+        raise InputError(
+            f"There are only {counted(rows, 'complete sample')} of {len(names)} channels, too few."
+        )
+    design = matrix_of(np.concatenate(glances)).design
+    if recording.single:
+        design = replace(design, rounding=np.full(len(names), SINGLE_ROUNDING))
+    gapped = rows < recording.length
+    data = recording.blocks.transform(_complete if gapped else _as_block)
+    matrix = Matrix(design, data, rows)
+    sphere, notes = Sphere.of(matrix), []
+    if not sphere.rank:
+        raise InputError(
+            "The recording is silent: no channel varies, so there is nothing to separate."
+        )
+    if dead := [name for name, live in zip(names, sphere.live, strict=True) if not live]:
+        notes.append(Note("dead_channel", dead, f"Left out {listing(dead)}: no signal."))
+    if gapped and not recording.sound:
+        message = (
+            f"{counted(recording.length - rows, 'row')} with a gap in a channel got no sources."
+        )
+        notes.append(Note("dropped_rows", [], message))
+    channels = Channels(names, matrix, sphere, sizes, sources is not None, notes)
+    if sphere.rank < 2:
+        raise channels.alike()
+    if (sources or 0) > sphere.rank:
+        raise InputError(_too_few(sources, f"{sphere.rank} different channels"))
+    return channels
+
+
+def _as_block(samples: Floats) -> Block:
+    return Block(samples, samples[:, :0])
+
+
+def _complete(samples: Floats) -> Block:
+    gapped = np.isnan(samples.min(initial=0))
+    return _as_block(samples[~np.isnan(samples).any(axis=1)] if gapped else samples)
+
+
+def _too_few(sources: int | None, has: str) -> str:
+    return (
+        f"--sources is {sources}, but the recording has only {has}. "
+        "Separating needs as many microphones as sources."
+    )

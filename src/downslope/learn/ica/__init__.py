@@ -1,0 +1,1 @@
+"""Independent component analysis, for mixes without delays."""

@@ -1,0 +1,68 @@
+"""The first step of every instant method: uncorrelated components of unit variance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.arrays import Floats, Mask
+from downslope.learn.linear import summed
+from downslope.learn.matrix import Matrix, Tile
+
+_RESOLUTION = 1e-13  # Of a variance, as a share of the largest.
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """Each channel counts alike, whatever its unit. Components come from the strongest down."""
+
+    means: Floats  # Of the matrix's columns, which are centred only roughly.
+    covariance: Floats
+    live: Mask
+    whitener: Floats  # Components x channels, as many as the rank.
+
+    @staticmethod
+    def of(matrix: Matrix) -> "Sphere":
+        design = matrix.design
+        gram = summed(matrix, np.empty(0), by_fold=False).gram().high
+        means = gram[0, 1:] / gram[0, 0]
+        covariance = gram[1:, 1:] / gram[0, 0] - np.outer(means, means)
+        spreads = np.sqrt(np.maximum(covariance.diagonal(), 0))
+        rounding = design.rounding * np.hypot(design.centre / design.scale + means, spreads)
+        live = spreads > np.maximum(4 * rounding, 1e-7 * np.abs(means))
+        unit = np.divide(1, spreads, np.zeros(len(live)), where=live)
+        variances, axes = np.linalg.eigh(covariance * np.outer(unit, unit))
+        blur = np.square(rounding * unit) @ np.square(axes)
+        real = np.flatnonzero(variances > np.maximum(_RESOLUTION * variances[-1], 4 * blur))[::-1]
+        return Sphere(means, covariance, live, (axes[:, real] / np.sqrt(variances[real])).T * unit)
+
+    @property
+    def rank(self) -> int:
+        return len(self.whitener)
+
+    def leading(self, count: int) -> "Sphere":
+        return replace(self, whitener=self.whitener[:count])
+
+    def apply(self, unmixing: Floats, tile: Tile) -> Floats:
+        """Components x rows, in float32. `unmixing` is components x channels."""
+        result = np.empty((len(unmixing), len(tile.block)), np.float32)
+        offsets = (unmixing @ self.means)[:, None]
+        return np.subtract(np.dot(unmixing, tile.dense.T), offsets, out=result, casting="unsafe")
+
+    def mixing(self, unmixing: Floats) -> Floats:
+        """Channels x sources: each channel's regression on the sources."""
+        across = unmixing @ self.covariance
+        return np.asarray(np.linalg.solve(across @ unmixing.T, across).T)
+
+    def tidied(self, unmixing: Floats) -> Floats:
+        """Of unit variance, the strongest source first, and positive where it is strongest."""
+        unmixing = unmixing / np.sqrt(np.vecdot(unmixing @ self.covariance, unmixing))[:, None]
+        loadings = self.loadings(unmixing)
+        strongest = loadings[np.abs(loadings).round(4).argmax(axis=0), range(len(unmixing))]
+        order = np.argsort(-np.square(loadings).sum(axis=0), kind="stable")
+        return (unmixing * np.sign(strongest)[:, None])[order]
+
+    def loadings(self, unmixing: Floats) -> Floats:
+        """`mixing` for the live channels, each scaled to unit variance."""
+        return self.mixing(unmixing)[self.live] / np.sqrt(
+            self.covariance.diagonal()[self.live, None]
+        )

@@ -1,0 +1,130 @@
+"""The result of `separate`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from downslope.arrays import Floats
+from downslope.audio.filters import Filters
+from downslope.data.dataset import Data
+from downslope.data.progress import stage
+from downslope.files import PathLike
+from downslope.models.shown import Shown
+from downslope.notes import Note
+from downslope.report.plain import plain
+
+# Puts a table's other columns beside frames of its sources.
+Keys: TypeAlias = Callable[[Iterable[Any]], Iterator[Any]]
+
+_EXCERPT_SECONDS = 15
+_EXCERPT_ROWS = 1500
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Separation(Shown):
+    """Sources are numbered from 1, the strongest first."""
+
+    method: str
+    reason: str  # Why that method.
+    notes: list[Note]
+    rate: float | None
+    length: int
+    channels: list[str]
+    sound: bool
+    filters: Filters
+    blocks: Data[Floats]
+    sizes: list[int]
+    liveliest: int  # The sample at which a long recording's excerpt starts.
+    fine: bool
+    keys: Keys | None
+    inputs: list[Path]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"source{number + 1}" for number in range(self.filters.taps.shape[1])]
+
+    @cached_property
+    def sources(self) -> Floats:
+        """Samples x sources. `save` does without this, so it needs no memory for it."""
+        return np.concatenate(list(self._pieces()), dtype=np.float64)
+
+    @property
+    def unmixing(self) -> Floats | None:
+        """Sources x channels, to multiply the centred channels by. None for a room."""
+        return None if self.method == "room" else self.filters.taps[0]
+
+    def save(self, path: PathLike) -> list[Path]:
+        """Write PATH.source1.wav and so on, or for sensors PATH.sources.csv. Gives the paths.
+
+        A path that ends in .csv, .tsv, .parquet or .xlsx gets a table with a column per source.
+        """
+        name = str(path)
+        tabular = name.lower().endswith((".csv", ".tsv", ".parquet", ".xlsx"))
+        with stage("Writing"):
+            if self.sound and not tabular:
+                from downslope.audio.writing import write_tracks
+
+                paths = [Path(f"{name.removesuffix('.wav')}.{own}.wav") for own in self.names]
+                write_tracks(
+                    self._pieces(),
+                    paths,
+                    round(self.rate or 0),
+                    self.length,
+                    self.fine,
+                    self.inputs,
+                )
+                return paths
+            import polars as pl
+
+            from downslope.tables.output import write_table
+
+            path = Path(name if tabular else f"{name}.sources.csv")
+            frames = (
+                pl.DataFrame(own, self.names, orient="row").fill_nan(None) for own in self._pieces()
+            )
+            write_table(frames if self.keys is None else self.keys(frames), path, self.inputs)
+            return [path]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields in JSON's types, as `--json` prints them."""
+        fields = ("method", "reason", "rate", "length", "channels", "names", "unmixing")
+        own = {name: getattr(self, name) for name in fields}
+        return dict(plain({"task": "separation", **own, "notes": list(map(vars, self.notes))}))
+
+    def summary(self) -> str:
+        """What the command prints."""
+        from downslope.report.terminal import separation_summary
+
+        return separation_summary(self.as_dict())
+
+    def html(self) -> str:
+        from downslope.audio.excerpts import heard, traced
+        from downslope.report.pages import separation_page
+
+        start, before, after = self.excerpt()
+        show = heard if self.sound else traced
+        excerpt = show(before, after, self.rate) | {"start": start, "rows": len(before)}
+        return separation_page(self.as_dict(), plain(excerpt))
+
+    def excerpt(self) -> tuple[int, Floats, Floats]:
+        """Where a short, lively stretch starts, with its channels and its sources."""
+        wanted = round(_EXCERPT_SECONDS * (self.rate or 0)) if self.sound else _EXCERPT_ROWS
+        starts = np.cumsum([0, *self.sizes])
+        start = max(min(self.liveliest, self.length - wanted), 0)
+        first, last = np.searchsorted(starts, [start, start + wanted], "right") - 1
+        blocks, rows = self.blocks[first : last + 1], slice(start - starts[first], None)
+        before = np.concatenate(list(blocks.map(np.asarray)))[rows][:wanted]
+        after = np.concatenate(list(self.filters.apply(blocks)))[rows][:wanted]
+        return start, before, after
+
+    def _pieces(self) -> Iterator[Floats]:
+        pieces = self.filters.apply(self.blocks)
+        return map(_without_gaps, pieces) if self.sound else pieces
+
+
+def _without_gaps(piece: Floats) -> Floats:
+    return np.nan_to_num(piece) if np.isnan(piece.min(initial=0)) else piece
