@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,7 @@ import soundfile
 
 from downslope.arrays import Floats
 from downslope.data.dataset import Data
-from downslope.data.progress import tracked
-from downslope.data.store import Store
+from downslope.data.places import Place
 from downslope.errors import InputError
 from downslope.notes import Note, listing
 
@@ -30,16 +30,15 @@ class Decoded:
     notes: list[Note]
 
 
-def decode(paths: Sequence[Path]) -> Decoded:
+def decode(paths: Sequence[Path], place: Place) -> Decoded:
     with ExitStack() as stack:
         files = [stack.enter_context(_opened(path)) for path in paths]
         if len({file.samplerate for file in files}) > 1:
             rates = listing(f"{file.name} is at {file.samplerate:,} Hz" for file in files)
             raise InputError(f"The files have different rates: {rates}. Convert them to one rate.")
         step = max(BLOCK_CELLS // sum(file.channels for file in files), 1 << 14)
-        store, lengths = Store(), np.zeros(len(files), np.int64)
-        blocks = _side_by_side(files, step, lengths)
-        loaders = list(map(store.keep, tracked(blocks, max(f.frames for f in files) // step + 1)))
+        lengths, count = np.zeros(len(files), np.int64), max(f.frames for f in files) // step + 1
+        blocks = Data.fed(place, partial(_side_by_side, files, step, lengths), count)
         for file, length in zip(files, lengths.tolist(), strict=True):
             _require_whole(file, length)
         names = [
@@ -49,7 +48,7 @@ def decode(paths: Sequence[Path]) -> Decoded:
             for n in range(file.channels)
         ]
         return Decoded(
-            Data(loaders),
+            blocks,
             int(lengths.max()),
             files[0].samplerate,
             [name.strip() for name in names],

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import signal
 import sys
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,7 @@ import click
 import downslope
 from downslope.cli import options as shared
 from downslope.cli.progress import progress_bar
+from downslope.data.progress import stage
 from downslope.errors import InputError
 from downslope.files import together
 
@@ -62,8 +64,8 @@ def fit(output: str | None, no_report: bool, full: bool, as_json: bool, **option
     paths = output_paths(
         output, options["data"], options["target"], [".model.json", ".report.html"][: 2 - no_report]
     )
-    model = downslope.fit(**options)
-    with together():
+    with progress_bar(), together():
+        model = downslope.fit(**options)
         model.save(paths[0])
         for path in paths[1:]:
             model.report(path)
@@ -99,7 +101,8 @@ def score(model: str, as_json: bool, **options: Any) -> None:
     loaded = downslope.load(model)
     if not isinstance(loaded, downslope.Model):
         raise InputError(f"{model} holds clusters, which have no target to score. Use predict.")
-    scores = loaded.score(**options)
+    with progress_bar(), stage("Scoring"):
+        scores = loaded.score(**options)
     if as_json:
         show_json(scores)
     else:
@@ -128,9 +131,10 @@ def descend(output: str | None, no_report: bool, as_json: bool, **options: Any) 
     from downslope.cli.output import output_paths, show, show_json
 
     paths = output_paths(output, options["data"], options["target"], [".report.html"][no_report:])
-    result = downslope.descend(**options)
-    for path in paths:
-        result.report(path)
+    with progress_bar(), stage("Descending"):
+        result = downslope.descend(**options)
+        for path in paths:
+            result.report(path)
     if as_json:
         show_json(result.as_dict())
     else:
@@ -159,10 +163,11 @@ def cluster(output: str | None, no_report: bool, full: bool, as_json: bool, **op
 
     endings = [".model.json", ".clusters" + table_ending(options["data"]), ".report.html"]
     paths = output_paths(output, options["data"], None, endings[: 3 - no_report])
-    result = downslope.cluster(**options)
-    with together():
+    with progress_bar(), together():
+        result = downslope.cluster(**options)
         result.save(paths[0])
-        write_table([result.assignments()], paths[1], result.inputs)
+        with stage("Writing"):
+            write_table(result.assigned.map(lambda frame: frame), paths[1], result.inputs)
         for path in paths[2:]:
             result.report(path)
     if as_json:
@@ -205,8 +210,16 @@ def main() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Ending by an exception, as Ctrl-C does, lets drafts be removed on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="downslope")
+        sys.exit(app(prog_name="downslope", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        print("downslope: Stopped. Nothing was written.", file=sys.stderr)
+        sys.exit(130)
     except InputError as error:
         from downslope.report.text import inert
 

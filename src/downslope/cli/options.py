@@ -73,6 +73,7 @@ common = combined(
         callback=_limit_polars,
         help="Cores to use; all by default.",
     ),
+    click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask scheduler's workers."),
     click.option("--sheet", metavar="SHEET", help="A workbook's sheet, by name or number."),
     click.option("--separator", metavar="CHAR", help="Between cells: a character, tab or space."),
     click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1251."),

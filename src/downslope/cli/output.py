@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from downslope.data.store import no_room
 from downslope.errors import InputError
-from downslope.files import SOUND_ENDING, TABLE_ENDING, check_output
+from downslope.files import SOUND_ENDING, TABLE_ENDING, check_output, is_url
 from downslope.notes import listing
 from downslope.report.plain import plain
 from downslope.report.text import inert
@@ -24,6 +24,8 @@ def output_paths(
 ) -> list[Path]:
     """Checked now, so that a bad destination does not waste a long fit."""
     first = Path(data[0])
+    if is_url(prefix):
+        check_output(prefix or "", data)
     if re.search(r"[*?\[]", first.name) and not os.path.exists(first):
         first = first.parent
     name = "stdin" if data[0] == "-" else os.path.basename(os.path.abspath(first))

@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
 from downslope.cli.output import show, show_json, whole_output
+from downslope.cli.progress import progress_bar
 from downslope.data.pool import thread_limit
+from downslope.data.progress import stage
 from downslope.models.loading import load
 from downslope.notes import counted
 from downslope.report.text import inert
@@ -33,18 +35,28 @@ def write_predictions(
             sizes.append(len(frame))
             yield frame
 
-    with thread_limit(threads):
-        if output is not None:
-            write_table(frames(), output, [model, *sources.paths])
+    with thread_limit(threads), stage("Predicting"):
+        if output is None:
+            with whole_output() as stream, progress_bar():
+                if as_json:
+                    _write_json(frames(whole_rows=False), stream)
+                else:
+                    write_csv(frames(), stream, terminal=sys.stdout.isatty())
+        else:
+            with progress_bar():
+                write_table(frames(), output, [model, *sources.paths])
             if as_json:
                 show_json({"rows": sum(sizes), "output": output})
             else:
                 show(f"Wrote {counted(sum(sizes), 'row')} to {inert(output)}")
-        elif as_json:
-            table = pl.concat(frames(whole_rows=False))
-            show_json({"rows": len(table), "predictions": table.to_dicts()})
-        else:
-            with whole_output() as stream:
-                write_csv(frames(), stream, terminal=sys.stdout.isatty())
     for note in sources.notes:
         print(inert(note.message), file=sys.stderr)
+
+
+def _write_json(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
+    rows = 0
+    stream.write(b'{"predictions": [')
+    for frame in filter(len, frames):
+        stream.write(b"," * bool(rows) + frame.write_json()[1:-1].encode())
+        rows += len(frame)
+    stream.write(b'], "rows": %d}\n' % rows)

@@ -33,6 +33,18 @@ def spaced(count: int, share: float, seed: int) -> Indices:
     return rows[rows < count]
 
 
+def chosen_by_block(sizes: list[int], wanted: int, rng: np.random.Generator) -> list[Indices]:
+    """`wanted` random rows of the whole, or all if there are no more, as places in each block."""
+    starts = np.cumsum([0, *sizes])
+    rows = (
+        np.arange(starts[-1])
+        if starts[-1] <= wanted
+        else np.sort(rng.choice(starts[-1], wanted, replace=False))
+    )
+    parts = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+    return [part - start for part, start in zip(parts, starts, strict=False)]
+
+
 def _scramble(numbers: Indices, seed: int) -> Indices:
     """SplitMix64 (Steele, Lea and Flood, 2014), whose nth output needs no earlier ones."""
     state = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

@@ -3,76 +3,90 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from downslope.data.pool import parallel_map
-from downslope.data.progress import tracked
+from downslope.data.places import IN_MEMORY, Feed, Job, Place, Work
+from downslope.data.store import same
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+Summary = TypeVar("Summary")
+
+
+def _alone(block: Any, _paired: None) -> Any:
+    return block
 
 
 @dataclass(frozen=True)
 class Data(Generic[Part]):
-    """Blocks that load on demand, from memory or from a temporary file.
+    """Blocks in memory, in a temporary file or on workers. Learners never know which.
 
     Their boundaries and the order of merging are fixed, so no result depends on thread timing.
     """
 
-    loaders: Sequence[Callable[[], Part]]
+    jobs: Sequence[Job]
+    place: Place = IN_MEMORY
+    work: Work = _alone  # From what is kept, and what is paired with it, to a block.
 
     @staticmethod
     def of(blocks: Iterable[Result]) -> Data[Result]:
-        return Data([partial(_same, block) for block in blocks])
+        return Data([(partial(same, block), None) for block in blocks])
+
+    @staticmethod
+    def at(place: Place, handles: Iterable[Any]) -> Data[Any]:
+        return Data([(handle, None) for handle in handles], place)
+
+    @staticmethod
+    def fed(place: Place, blocks: Callable[[], Iterable[Result]], count: int) -> Data[Result]:
+        """Blocks that are made here, one at a time, and kept at `place`."""
+        results = place.read([Feed(blocks, _unsummarised, count=count)])
+        return Data.at(place, (handle for _, handle in results))
 
     def __len__(self) -> int:
-        return len(self.loaders)
+        return len(self.jobs)
 
     def __getitem__(self, blocks: slice) -> Data[Part]:
-        return Data(self.loaders[blocks])
+        return replace(self, jobs=self.jobs[blocks])
 
     def map(self, function: Callable[[Part], Result]) -> Iterator[Result]:
         """One pass, giving each block's result in order."""
-        return tracked(parallel_map(lambda load: function(load()), self.loaders), len(self))
+        return self.place.map(self.transform(function).work, self.jobs)
 
     def summarise(self, function: Callable[[Part], Result]) -> Result:
         """One pass, merging the blocks' summaries."""
-        return total(self.map(function))
+        return self.place.summarise(self.transform(function).work, self.jobs)
 
     def transform(self, function: Callable[[Part], Result]) -> Data[Result]:
         """The same blocks, each passed through `function` whenever it is loaded."""
-        return Data([partial(_applied, function, load) for load in self.loaders])
+        return Data(self.jobs, self.place, partial(_applied, function, self.work))
 
     def paired(self, values: Iterable[Result]) -> Data[tuple[Result, Part]]:
         """Each block with a value of its own."""
-        pairs = zip(values, self.loaders, strict=False)
-        return Data([partial(_paired, value, load) for value, load in pairs])
+        pairs = zip(self.jobs, values, strict=False)
+        jobs = [(handle, (value, earlier)) for (handle, earlier), value in pairs]
+        return Data(jobs, self.place, partial(_paired, self.work))
+
+    def kept(
+        self, function: Callable[[Part], tuple[Summary, Result]]
+    ) -> tuple[list[Summary], Data[Result]]:
+        """One pass that makes a summary and a new block of each, and keeps the new blocks."""
+        results = list(self.place.keep(self.transform(function).work, self.jobs))
+        return [own for own, _ in results], Data.at(self.place, (handle for _, handle in results))
 
     def held(self) -> Data[Part]:
-        """The same blocks, loaded once and kept in memory."""
-        return Data.of(self.map(_same))
+        """The same blocks, made once and kept."""
+        return self.kept(_unsummarised)[1]
 
 
-def total(summaries: Iterable[Result]) -> Result:
-    """Merge summaries. A summary is anything with `+`, or a tuple of summaries."""
-    return reduce(_merged, summaries)
+def _unsummarised(block: Part) -> tuple[None, Part]:
+    return None, block
 
 
-def _merged(first: Any, second: Any) -> Any:
-    if isinstance(first, tuple):
-        return tuple(_merged(a, b) for a, b in zip(first, second, strict=True))
-    return first + second
+def _applied(function: Callable[[Any], Any], work: Work, block: Any, paired: Any) -> Any:
+    return function(work(block, paired))
 
 
-def _same(block: Part) -> Part:
-    return block
-
-
-def _paired(value: Result, load: Callable[[], Part]) -> tuple[Result, Part]:
-    return value, load()
-
-
-def _applied(function: Callable[[Part], Result], load: Callable[[], Part]) -> Result:
-    return function(load())
+def _paired(work: Work, block: Any, paired: tuple[Any, Any]) -> tuple[Any, Any]:
+    return paired[0], work(block, paired[1])

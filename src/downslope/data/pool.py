@@ -21,6 +21,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+def check_interrupt() -> None:
+    """Only the main thread hears Ctrl-C, so long work in the others must ask."""
+    if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+        raise KeyboardInterrupt
 
 
 @contextmanager
@@ -51,11 +58,15 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     alone, threads = len(first) < 2, thread_count()
     items = chain(_drained(first), items)
     if alone or threads == 1:
-        yield from map(function, items)
+        for item in items:
+            check_interrupt()
+            yield function(item)
         return
+    abandoned = threading.Event()
 
     def work(item: Item) -> Result:
         _threads.set(1)  # A pass inside a pass must not start a pool of its own.
+        _abandoned.set(abandoned)
         watcher.set(None)
         return function(item)
 
@@ -70,6 +81,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
             while pending:
                 yield pending.popleft().result()
         finally:
+            abandoned.set()
             wait([future for future in pending if not future.cancel()])
 
 

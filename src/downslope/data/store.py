@@ -1,59 +1,88 @@
-"""Keeping parsed blocks between passes: in memory at first, then in a temporary file."""
+"""Keeping blocks between passes: in memory at first, then in a temporary file."""
 
 import mmap
+import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import IO, Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import IO, Any, TypeVar
 
 from downslope.errors import InputError
 
+Kept = TypeVar("Kept")
+
 MEMORY_BYTES = 96 << 20
+_ALIGNMENT = 64
 
 
 class Store:
     """Safe to fill from many threads. Its file has no name, so nothing can be left behind."""
 
-    def __init__(self, memory_bytes: int | None = None) -> None:
-        self._room = memory_bytes or MEMORY_BYTES
+    def __init__(self, share: float = 1.0, writable: bool = False) -> None:
+        """If `writable`, changes to a block's arrays last from one loading to the next."""
+        self._room = share * MEMORY_BYTES
+        self._access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
         self._lock = threading.Lock()
-        self._held = 0
         self._file: IO[bytes] | None = None
 
-    def keep(self, array: NDArray[Any]) -> Callable[[], NDArray[Any]]:
-        """Take an array, and return the function that gives it back, read-only."""
-        array = np.ascontiguousarray(array)
-        array.flags.writeable = False
+    def keep(self, block: Kept) -> Callable[[], Kept]:
+        """Take a block, and return the function that gives it back."""
+        pieces = pieces_of(block)
         with self._lock:
-            if self._held + array.nbytes <= self._room or not array.size:
-                self._held += array.nbytes
-                return lambda: array
+            if (size := sum(map(len, pieces))) <= self._room:
+                self._room -= size
+                return partial(same, block)
             try:
-                return partial(self._load, self._append(array), array.shape, array.dtype)
+                return _Filed(self, *self._append(pieces))
             except OSError as error:
                 raise no_room(error) from error
 
-    def _append(self, array: NDArray[Any]) -> int:
+    def _append(self, pieces: list[memoryview]) -> tuple[int, list[slice]]:
         if self._file is None:
             self._file = tempfile.TemporaryFile(prefix="downslope-")  # noqa: SIM115
             weakref.finalize(self, self._file.raw.close)
         offset = self._file.tell() + -self._file.tell() % mmap.ALLOCATIONGRANULARITY
-        self._file.seek(offset)
-        self._file.write(array.data)
+        places, end = [], 0
+        for piece in pieces:
+            start = end + -end % _ALIGNMENT * bool(len(piece))
+            end = start + len(piece)
+            places.append(slice(start, end))
+            self._file.seek(offset + start)
+            self._file.write(piece)
         self._file.flush()
-        return offset
+        return offset, places
 
-    def _load(self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def load(self, offset: int, places: list[slice]) -> Any:
         assert self._file is not None
         # A mapping for each block, so that pages leave the process as soon as it is dropped.
-        size = int(np.prod(shape)) * dtype.itemsize
-        pages = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
-        return np.frombuffer(pages, dtype).reshape(shape)
+        pages = mmap.mmap(self._file.fileno(), places[-1].stop, access=self._access, offset=offset)
+        outline, *arrays = (memoryview(pages)[place] for place in places)
+        return pickle.loads(outline, buffers=arrays)
+
+
+class _Filed:
+    def __init__(self, store: Store, offset: int, places: list[slice]) -> None:
+        self._load = partial(store.load, offset, places)
+
+    def __call__(self) -> Any:
+        return self._load()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The file stays behind, so a copy takes the block itself."""
+        return partial, (same, self())
+
+
+def pieces_of(block: object) -> list[memoryview]:
+    """A pickle of everything but the arrays, then each array's own memory, not copied."""
+    arrays: list[pickle.PickleBuffer] = []
+    outline = pickle.dumps(block, protocol=5, buffer_callback=arrays.append)
+    return [memoryview(outline), *(array.raw() for array in arrays)]
+
+
+def same(block: Kept) -> Kept:
+    return block
 
 
 def no_room(error: OSError) -> InputError:

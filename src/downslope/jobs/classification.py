@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.data.chance import FOLDS
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.errors import InputError
 from downslope.jobs import cautions
 from downslope.jobs.coefficients import Estimates

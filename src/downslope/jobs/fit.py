@@ -6,6 +6,7 @@ from typing import Any, Literal, Unpack
 import polars as pl
 
 from downslope.data.pool import thread_limit
+from downslope.data.progress import stage
 from downslope.jobs import cautions
 from downslope.jobs.classification import CompleteSeparation, classify
 from downslope.jobs.coefficients import tabulate
@@ -105,7 +106,7 @@ def fit(
         solver=solver,
         seed=seed,
     )
-    with thread_limit(threads):
+    with thread_limit(threads), stage("Fitting"):
         return _fitted(prepare(data, options, Reading(**reading)))
 
 

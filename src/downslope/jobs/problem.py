@@ -11,6 +11,7 @@ from downslope.arrays import Floats, Indices
 from downslope.data.block import Block
 from downslope.data.chance import deal_folds
 from downslope.data.dataset import Data
+from downslope.data.progress import stage
 from downslope.errors import InputError
 from downslope.jobs import remarks
 from downslope.jobs.options import Options
@@ -75,7 +76,8 @@ def prepare(data: Any, options: Options, reading: Reading) -> Problem:
     sources = open_table(data, reading, options.mentioned)
     roles = assign_roles(options, sources.names)
     unlimited = [roles.groups] if roles.groups and roles.groups not in roles.inputs else []
-    table = load_table(sources, roles.columns, roles.kinds, roles.optional, unlimited)
+    with stage("Reading"):
+        table = load_table(sources, roles.columns, roles.kinds, roles.optional, unlimited)
     selection = _selection(table, roles, options)
     transforms = [Transform(name, log=name in roles.log) for name in selection.numbers]
     name = roles.targets[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.data.chance import FOLDS
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.data.pool import parallel_map
 from downslope.jobs.problem import Problem
 from downslope.learn.firth import firth

@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.learn.likelihood import Likelihood, probabilities
 from downslope.learn.logistic import Fit, followed
 from downslope.learn.matrix import Tile

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.arrays import Floats, Indices
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.data.pool import serial_blas
 from downslope.errors import InputError
 from downslope.learn.design import Design

@@ -18,6 +18,7 @@ from downslope.learn.linear import NOT_FINITE
 from downslope.solve.newton import Inverse, Step, newton_steps
 
 _SAMPLE_SHARE = 0.1
+_MOST_SAMPLED = 200_000
 _SMALL = 10_000
 _SHORT_STEP = 0.02  # In logits, for a typical row.
 
@@ -100,7 +101,7 @@ def maximum_likelihood(likelihood: Likelihood, start: Floats, least_weight: floa
 
 def _from_sample(likelihood: Likelihood, seed: int) -> tuple[Floats, Inverse | None]:
     matrix, count = likelihood.matrix, likelihood.parameters
-    wanted = max(int(matrix.rows * _SAMPLE_SHARE), 20 * count)
+    wanted = max(min(int(matrix.rows * _SAMPLE_SHARE), _MOST_SAMPLED), 20 * count)
     if matrix.rows < max(_SMALL, 2.5 * wanted) or count > FULL_HESSIAN:
         return likelihood.zeros(), None
     block = matrix.sample(wanted, seed)

@@ -12,7 +12,8 @@ import numpy as np
 from downslope.arrays import Floats, Indices
 from downslope.data.block import Block, sample
 from downslope.data.chance import FOLDS
-from downslope.data.dataset import Data, total
+from downslope.data.dataset import Data
+from downslope.data.places import total
 from downslope.learn.design import Design
 
 Summary = TypeVar("Summary")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Floats, Indices
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.learn.design import Design
 from downslope.learn.matrix import NARROW, Indicators, Tile, product, sums_by_code
 from downslope.solve.extended import Extended

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from downslope.arrays import Floats, Indices
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.learn.matrix import Matrix, Tile, sums_by_code
 from downslope.learn.moments import Moments, extended_moments, moments
 from downslope.solve.whitening import congruence

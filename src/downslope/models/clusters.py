@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -9,7 +10,9 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Floats, Indices
+from downslope.data.dataset import Data
 from downslope.data.pool import thread_limit
+from downslope.data.store import same
 from downslope.errors import InputError
 from downslope.files import PathLike
 from downslope.models import file
@@ -25,6 +28,8 @@ from downslope.tables.names import beside
 from downslope.tables.options import Reading, ReadingOptions
 from downslope.tables.sources import Sources, open_table
 from downslope.tables.words import Vocabulary
+
+_NO_ROWS = Data.of([pl.DataFrame(schema={"cluster": pl.Int32})])
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Assigner:
 
         def assign(rows: Incoming) -> pl.DataFrame:
             if isinstance(space, Vocabulary):
-                points = space.points(space.matrix(next(iter(rows.labels.values()))))
+                points = space.points_of(next(iter(rows.labels.values())))
                 flags: dict[str, Any] = {"no_known_words": ~points.any(axis=1)}
                 unit = 1.0
             else:
@@ -96,10 +101,14 @@ class Clustering(Shown):
     evidence: pl.DataFrame | None  # For each k that was tried, if k was chosen.
     predictor: Assigner
     # These come from the rows, so they are not saved.
-    labels: Indices = field(default_factory=lambda: np.empty(0, np.int32))
-    keys: pl.DataFrame = field(default_factory=pl.DataFrame)  # The id and `compare_with` columns.
+    assigned: Data[pl.DataFrame] = _NO_ROWS  # `assignments()`, a block at a time.
     plots: dict[str, Any] = field(default_factory=dict)
     inputs: list[Path] = field(default_factory=list)
+
+    @cached_property
+    def labels(self) -> Indices:
+        """Each input row's cluster."""
+        return np.concatenate(list(self.assigned.map(lambda own: own[:, -1].to_numpy())))
 
     @property
     def centres(self) -> pl.DataFrame | None:
@@ -113,7 +122,7 @@ class Clustering(Shown):
 
     def assignments(self) -> pl.DataFrame:
         """Each row's id, or number, with its cluster: what the command writes."""
-        return beside(self.keys, pl.DataFrame({"cluster": self.labels}))
+        return pl.concat(self.assigned.map(same), how="vertical_relaxed")
 
     def predict(
         self, data: Any, *, threads: int | None = None, **reading: Unpack[ReadingOptions]

@@ -10,7 +10,7 @@ import polars as pl
 
 from downslope.arrays import Floats, Mask
 from downslope.data.block import Block
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.errors import InputError, is_share
 from downslope.learn.design import Design
 from downslope.learn.matrix import Tile, tiles

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.learn.likelihood import probabilities
 from downslope.models.odds import chosen
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Floats, Indices, Mask
-from downslope.data.dataset import total
+from downslope.data.places import total
 from downslope.tables.selection import BadCell, Selection, require_finite, require_weights
 from downslope.tables.table import Cells
 from downslope.tables.transforms import Transform, transformed

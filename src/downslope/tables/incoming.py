@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Floats, Indices, Mask
+from downslope.data.places import IN_MEMORY
 from downslope.errors import InputError
 from downslope.notes import quoted
 from downslope.tables.cells.labels import LevelFinder
@@ -15,7 +16,7 @@ from downslope.tables.columns import Column
 from downslope.tables.selection import BadCell, require_finite
 from downslope.tables.sources import Sources
 from downslope.tables.survey import survey
-from downslope.tables.typed import Typed, map_typed
+from downslope.tables.typed import Typed, also_reading, read_typed
 
 Result = TypeVar("Result")
 
@@ -74,7 +75,7 @@ def map_incoming(
                     f"model was fitted in {habit.unit}. Convert it."
                 )
 
-    def work(typed: Typed) -> tuple[int, Result]:
+    def work(typed: Typed) -> tuple[tuple[int, Result], None]:
         unreadable = np.zeros(len(typed.frame), dtype=bool)
         for name, values in zip(measured, typed.numbers, strict=True):
             require_finite(name, values)
@@ -84,11 +85,14 @@ def map_incoming(
                 unreadable[typed.strays[name]] = True
         numbers = {habits[n].name: row for n, row in zip(measured, typed.numbers, strict=True)}
         labels = {habits[n].name: row for n, row in zip(labelled, typed.labels, strict=True)}
-        return len(unreadable), function(Incoming(typed.frame, numbers, labels, unreadable))
+        return (len(unreadable), function(Incoming(typed.frame, numbers, labels, unreadable))), None
 
-    done = None
+    done, files = (
+        None,
+        [also_reading(file, sources.columns) for file in files] if whole_rows else files,
+    )
     try:
-        for rows, result in map_typed(files, work, whole_rows):
+        for (rows, result), _ in read_typed(files, sources.place, work):
             done = (done or 0) + rows
             yield result
     except BadCell as bad:
@@ -96,7 +100,7 @@ def map_incoming(
     if done is None:
         blank = pl.DataFrame(schema=dict.fromkeys(sources.columns, pl.String))
         empty = replace(files[0].source, chunks=lambda: iter([lambda _: blank]))
-        yield next(map_typed([replace(files[0], source=empty)], work))[1]
+        yield next(read_typed([replace(files[0], source=empty)], IN_MEMORY, work))[0][1]
 
 
 def _require_same_scale(

@@ -1,15 +1,16 @@
 """Parsing a table once, keeping its blocks, and checking the survey against every row."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Floats, Indices
 from downslope.data.dataset import Data
-from downslope.data.store import Store
+from downslope.data.places import Place
 from downslope.errors import InputError
 from downslope.notes import Note, quoted, rows_named
 from downslope.tables import limits
@@ -25,21 +26,20 @@ from downslope.tables.kinds import (
 )
 from downslope.tables.sources import Sources
 from downslope.tables.survey import Survey, no_rows, survey
-from downslope.tables.table import Cells, Table
+from downslope.tables.table import Cells, Table, packed
 from downslope.tables.totals import without_totals
-from downslope.tables.typed import Typed, map_typed
+from downslope.tables.typed import Typed, also_reading, read_typed
 
 _EXAMPLES = 2000
 
 
 @dataclass(frozen=True)
-class _Kept:
-    """What is remembered of one chunk."""
+class _Seen:
+    """What one chunk held, besides its cells."""
 
     rows: int
-    numbers: Callable[[], Floats]
-    spellings: Callable[[], Indices]
-    counts: list[Indices]
+    spellings: list[pl.Series]
+    counts: list[Indices]  # Of gaps, then of each spelling.
     sums: Floats
     strays: dict[str, tuple[Indices, pl.Series]]
     padded: dict[str, pl.Series]
@@ -51,20 +51,24 @@ def load_table(
     kinds: Mapping[str, Kind],
     optional: Collection[str] = (),
     unlimited: Collection[str] = (),
+    given: Sequence[str] = (),
 ) -> Table:
-    """Read `names`. The `optional` may be set aside; the `unlimited` have no cap on levels."""
+    """Read `names`. The `optional` may be set aside; the `unlimited` have no cap on levels.
+
+    The columns in `given` are kept too, just as they were given.
+    """
     first = survey(sources, names, kinds, optional)
-    if not first.columns:
+    if names and not first.columns:
         why = " ".join(note.message for note in first.notes)
         raise InputError(f"No column is left to use. {why} To cluster text, name it in --text.")
-    reader = _Reader(first, unlimited)
+    reader = _Reader(first, sources.place, unlimited, given)
     # A sorted file can begin unlike the rest of itself. Then, and only then, it is parsed twice.
     if surprises := {
         name: cells for name, cells in reader.surprises().items() if name not in kinds
     }:
         second = survey(sources, names, kinds, optional, surprises)
         if [(c.name, c.kind) for c in second.columns] != [(c.name, c.kind) for c in first.columns]:
-            reader = _Reader(second, unlimited)
+            reader = _Reader(second, sources.place, unlimited, given)
     table = reader.table(sources)
     table.notes.extend(
         on_numberlike_labels({n: v.names for n, v in table.levels.items() if n not in kinds})
@@ -74,21 +78,31 @@ def load_table(
 
 
 class _Reader:
-    def __init__(self, found: Survey, unlimited: Collection[str]) -> None:
-        self.survey, self.store = found, Store()
+    def __init__(
+        self, found: Survey, place: Place, unlimited: Collection[str], given: Sequence[str]
+    ) -> None:
+        self.survey = found
         self.labelled = [column.name for column in found.columns if column.kind == "label"]
         self.measured = [column for column in found.columns if column.kind != "label"]
         # Polars forgets a set of categories once no series uses it, so one is kept for each.
         self.dictionaries = [
             pl.Series(dtype=pl.Categorical(pl.Categories.random())) for _ in self.labelled
         ]
-        self.chunks: list[_Kept] = []
+        self.counts = [np.zeros(1, np.int64) for _ in self.labelled]
+        self.chunks: list[_Seen] = []
+        self.handles: list[Any] = []
+        self.spellings: list[list[Indices]] = []  # Each chunk's, numbered over the whole table.
         self.crowded: str | None = None
-        for chunk in map_typed(found.files, self._keep):
-            self.chunks.append(chunk)
-            for name, counts in zip(self.labelled, chunk.counts, strict=True):
+        files = [also_reading(file, list(given)) for file in found.files]
+        for chunk, handle in read_typed(files, place, partial(_parsed, self.measured, given)):
+            if not chunk.rows:
+                continue
+            self.spellings.append([self._numbered(at, chunk) for at in range(len(self.labelled))])
+            self.chunks.append(replace(chunk, spellings=[], counts=[]))
+            self.handles.append(handle)
+            for name, counts in zip(self.labelled, self.counts, strict=True):
                 # Spellings may yet be joined, so there is some slack before stopping early.
-                if name not in unlimited and len(counts) > 4 * limits.LEVELS:
+                if name not in unlimited and len(counts) > 1.2 * limits.LEVELS:
                     self.crowded = name
             if self.crowded:
                 break
@@ -105,6 +119,7 @@ class _Reader:
                 found[column.name] = pl.concat([cells, *padded])
         for at, name in enumerate(self.labelled if self.rows > _EXAMPLES else ()):
             spellings = self._spellings(at).drop_nulls()
+            spellings = spellings.gather_every(len(spellings) // _EXAMPLES + 1)
             if len(spellings) > 50 and guess_kind(spellings.alias(name)) not in ("label", None):
                 found[name] = spellings
         return found
@@ -116,57 +131,40 @@ class _Reader:
             raise too_many_levels(self.crowded)
         levels, notes = {}, [*sources.notes, *self.survey.notes]
         for at, name in enumerate(self.labelled):
-            spellings = self._spellings(at).to_list()
-            counts = np.zeros(len(spellings), np.int64)
-            for chunk in self.chunks:
-                counts[: len(chunk.counts[at])] += chunk.counts[at]
-            levels[name], remarks = find_levels(name, spellings, counts)
+            levels[name], remarks = find_levels(name, self._spellings(at), self.counts[at])
             notes += remarks
         totals = np.unique(
             np.concatenate([np.empty(0, np.int64), *map(self._totals, self.measured)])
         )
         notes += filter(None, (self._stray_note(column, totals) for column in self.measured))
-        loaders = [
-            partial(_cells, start, chunk)
-            for start, chunk in zip(self._starts(), self.chunks, strict=True)
-            if chunk.rows
-        ]
+        lookups = (
+            tuple(
+                levels[name].lookup.take(own)
+                for name, own in zip(self.labelled, chunk, strict=True)
+            )
+            for chunk in self.spellings
+        )
+        blocks = Data.at(sources.place, self.handles).paired(
+            zip(self._starts(), lookups, strict=True)
+        )
         columns = {column.name: column for column in self.survey.columns}
         return Table(
             columns,
             levels,
-            Data(loaders),
+            blocks.transform(_placed),
             self.rows,
             notes,
             totals if sources.paths else totals[:0],
         )
 
-    def _keep(self, typed: Typed) -> _Kept:
-        spellings = np.empty((len(self.labelled), len(typed.frame)), np.int32)
-        for row, cells, dictionary in zip(spellings, typed.labels, self.dictionaries, strict=True):
-            row[:] = (cells.cast(dictionary.dtype).to_physical() + 1).fill_null(0).to_numpy()
-        strays = {
-            name: (rows, typed.frame[name].gather(rows[:_EXAMPLES]).cast(pl.String))
-            for name, rows in typed.strays.items()
-        }
-        padded = {}
-        for column in self.measured:
-            cells = typed.frame[column.name]
-            as_text = column.kind == "number" and cells.dtype == pl.String
-            if as_text and len(zeros := cells.filter(cells.str.contains(LEADING_ZERO))):
-                padded[column.name] = zeros.head(_EXAMPLES)
-        with np.errstate(all="ignore"):
-            sums = typed.numbers.sum(axis=1)
-            sums[np.isnan(sums)] = np.nansum(typed.numbers[np.isnan(sums)], axis=1)
-        return _Kept(
-            len(typed.frame),
-            self.store.keep(typed.numbers),
-            self.store.keep(spellings),
-            [np.bincount(row) for row in spellings],
-            sums,
-            strays,
-            padded,
+    def _numbered(self, at: int, chunk: _Seen) -> Indices:
+        codes = chunk.spellings[at].cast(self.dictionaries[at].dtype).to_physical().to_numpy()
+        numbers = np.concatenate([[0], codes + 1], dtype=np.int32, casting="unsafe")
+        self.counts[at] = np.pad(
+            self.counts[at], (0, max(numbers.max() + 1 - len(self.counts[at]), 0))
         )
+        self.counts[at][numbers] += chunk.counts[at]
+        return numbers
 
     def _spellings(self, at: int) -> pl.Series:
         dtype = self.dictionaries[at].dtype
@@ -217,5 +215,39 @@ def too_many_levels(name: str) -> InputError:
     )
 
 
-def _cells(start: int, chunk: _Kept) -> Cells:
-    return Cells(start, chunk.numbers(), chunk.spellings())
+def _parsed(measured: list[Column], given: Sequence[str], typed: Typed) -> tuple[_Seen, Cells]:
+    spellings, distinct = np.empty((len(typed.labels), len(typed.frame)), np.int32), []
+    for row, cells in zip(spellings, typed.labels, strict=True):
+        coded = cells.cast(pl.Categorical(categories := pl.Categories.random()))
+        # In an order that threads cannot change, since a worker may have to parse it again.
+        order = (names := categories.to_series()).arg_sort()
+        ranks = np.zeros(len(order) + 1, np.int32)
+        ranks[order.to_numpy() + 1] = np.arange(1, len(order) + 1)
+        ranks.take((coded.to_physical() + 1).fill_null(0).to_numpy(), out=row, mode="clip")
+        distinct.append(names.gather(order))
+    strays = {
+        name: (rows, typed.frame[name].gather(rows[:_EXAMPLES]).cast(pl.String))
+        for name, rows in typed.strays.items()
+    }
+    padded = {}
+    for column in measured:
+        cells = typed.frame[column.name]
+        as_text = column.kind == "number" and cells.dtype == pl.String
+        if as_text and len(zeros := cells.filter(cells.str.contains(LEADING_ZERO))):
+            padded[column.name] = zeros.head(_EXAMPLES)
+    with np.errstate(all="ignore"):
+        sums = typed.numbers.sum(axis=1)
+        sums[np.isnan(sums)] = np.nansum(typed.numbers[np.isnan(sums)], axis=1)
+    counts = [
+        np.bincount(row, minlength=len(own) + 1)
+        for row, own in zip(spellings, distinct, strict=True)
+    ]
+    seen = _Seen(len(typed.frame), distinct, counts, sums, strays, padded)
+    return seen, Cells(
+        typed.numbers, spellings, packed(typed.frame[list(given)]) if given else None
+    )
+
+
+def _placed(pair: tuple[tuple[int, tuple[Indices, ...]], Cells]) -> Cells:
+    (start, lookups), cells = pair
+    return replace(cells, start=start, lookups=lookups)

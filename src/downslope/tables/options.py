@@ -1,7 +1,7 @@
-"""The options that settle an ambiguous file. An ordinary file needs none of them."""
+"""The options that say where a table is read, and that settle an ambiguous file."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from downslope.errors import InputError, one_of
 
@@ -16,6 +16,7 @@ class ReadingOptions(TypedDict, total=False):
     skip: int | None
     decimal: Literal[".", ","] | None
     dates: Literal["day-first", "month-first"] | None
+    scheduler: Any  # A Dask scheduler's address, or a client, whose workers do the work.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Reading:
     skip: int | None = None
     decimal: str | None = None
     dates: str | None = None
+    scheduler: Any = None
 
     def __post_init__(self) -> None:
         one_of("decimal", self.decimal, [".", ",", None])

@@ -11,7 +11,7 @@ from downslope.notes import figure, quoted
 from downslope.tables.table import Cells, Table
 
 
-class BadCell(Exception):  # noqa: N818
+class BadCell(InputError):  # noqa: N818
     """A value that cannot be used, raised where its block's place in the table is not known."""
 
     def __init__(self, column: str, row: int, value: float, advice: str) -> None:

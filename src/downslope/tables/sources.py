@@ -1,6 +1,5 @@
 """The one door through which every table comes in."""
 
-import glob
 import os
 import re
 import shutil
@@ -15,20 +14,20 @@ from typing import Any
 
 import polars as pl
 
+from downslope.data.places import Place, Share, Tangled
+from downslope.data.scheduler import is_dask_frame, place_for
 from downslope.data.store import no_room
 from downslope.errors import InputError
-from downslope.files import TABLE_ENDING
 from downslope.notes import Note, quoted
 from downslope.tables import limits
 from downslope.tables.formats import text
 from downslope.tables.formats.delimited import delimited_source
-from downslope.tables.formats.documents import document_paths, documents_frame
-from downslope.tables.formats.frames import frame_source, scanned_source
+from downslope.tables.formats.documents import document_paths, documents_source
+from downslope.tables.formats.frames import dask_source, file_source, frame_source, scanned_source
+from downslope.tables.formats.locations import find_paths, reachable
 from downslope.tables.formats.source import Chunk, Request, Source
 from downslope.tables.names import Names
 from downslope.tables.options import Reading
-
-_OUR_OUTPUT = re.compile(r".*\.(clusters|sources)\.(csv|parquet)")
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,8 @@ class Sources:
     parts: list[Source]
     paths: list[Path]
     reading: Reading
-    documents: bool = (
-        False  # Whether it is a folder of texts, as the columns file, folder and text.
-    )
+    place: Place
+    documents: bool = False  # A folder of texts, as the columns file, folder and text.
 
     @property
     def columns(self) -> list[str]:
@@ -60,9 +58,11 @@ def open_table(
 ) -> Sources:
     """`expected` is the column names that the user has mentioned."""
     only = data[0] if isinstance(data, list) and len(data) == 1 else data
+    place = place_for(reading.scheduler, data)
     if documents and (paths := document_paths(only)):
-        frame = documents_frame(only, paths, reading.encoding)
-        return Sources([frame_source(frame, str(only))], paths, reading, documents=True)
+        return Sources(
+            [documents_source(only, paths, reading.encoding)], paths, reading, place, True
+        )
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
@@ -71,38 +71,19 @@ def open_table(
             raise InputError("The list of files is empty. Give at least one.")
         parts = [_open_path(path, reading, expected) for path in paths]
     else:
-        paths, parts = [], [frame_source(data)]
+        paths, parts = [], [dask_source(data) if is_dask_frame(data) else frame_source(data)]
     if (width := len(parts[0].columns)) > limits.COLUMNS:
         raise InputError(f"The table has {width:,} columns; the limit is {limits.COLUMNS:,}.")
-    return Sources([parts[0], *(_aligned(part, parts[0]) for part in parts[1:])], paths, reading)
-
-
-def find_paths(pattern: str) -> list[Path]:
-    path = Path(os.path.expanduser(pattern))
-    if os.path.isdir(path):
-        found = [
-            file
-            for file in sorted(path.rglob("*"))
-            if TABLE_ENDING.search(file.name)
-            and not _OUR_OUTPUT.fullmatch(file.name)
-            and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-            and file.is_file()
-        ]
-        # Beside tables in another format, a .txt file is a README.
-        found = [file for file in found if file.suffix.lower() != ".txt"] or found
-    elif pattern == "-" or os.path.exists(path):
-        found = [path]
-    else:
-        found = sorted(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))
-    if not found:
-        raise InputError(f"There is no table at {pattern}. Check the name and the current folder.")
-    return found
+    return Sources(
+        [parts[0], *(_aligned(part, parts[0]) for part in parts[1:])], paths, reading, place
+    )
 
 
 def _open_path(path: Path, reading: Reading, expected: Collection[str]) -> Source:
     try:
-        if str(path) != "-" and path.is_file():
-            return _open_file(path, str(path), reading, expected)
+        with reachable(str(path)):
+            if str(path) != "-" and path.is_file():
+                return _open_file(path.absolute(), str(path), reading, expected)
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe:
             copy = _spooled(pipe)
     except OSError as error:
@@ -110,7 +91,7 @@ def _open_path(path: Path, reading: Reading, expected: Collection[str]) -> Sourc
     source = _open_file(
         copy.path, "standard input" if str(path) == "-" else str(path), reading, expected
     )
-    return replace(source, chunks=partial(copy.keep_for, source))
+    return replace(source, chunks=partial(copy.keep_for, source), shares=None)
 
 
 class _Copy:
@@ -144,11 +125,11 @@ def _open_file(path: Path, name: str, reading: Reading, expected: Collection[str
 
         return workbook_source(path, name, reading, expected)
     if start.startswith(b"PAR1") and (not start[4:5].isalnum() or name.endswith(".parquet")):
-        return scanned_source(partial(pl.scan_parquet, path, glob=False), name)
+        return file_source(pl.scan_parquet, path, name)
     if start.startswith(b"ARROW1\0"):
-        return scanned_source(partial(pl.scan_ipc, path, glob=False), name)
+        return file_source(pl.scan_ipc, path, name)
     if start.startswith(b"\xff\xff\xff\xff"):
-        return scanned_source(partial(pl.read_ipc_stream, path), name)
+        return scanned_source(lambda: pl.read_ipc_stream(path.read_bytes()), name)
     if re.match(rb'(\xef\xbb\xbf)?\s*\[?\s*\{\s*"', start):
         from downslope.tables.formats.json_lines import json_source
 
@@ -176,12 +157,23 @@ def _aligned(part: Source, first: Source) -> Source:
             {c: frame[wanted[c]] if c in wanted else blank for c in request.columns}
         )
 
-    def chunks() -> Iterator[Chunk]:
-        return (partial(renamed, chunk) for chunk in part.chunks())
+    def chunks(share: Share) -> Iterator[Chunk]:
+        try:
+            yield from (partial(renamed, chunk) for chunk in share())
+        except Tangled as tangled:
+            raise Tangled(partial(chunks, tangled.rest)) from None
+
+    def shares() -> list[Share]:
+        return [partial(chunks, share) for share in (part.shares or list)()]
 
     if extra := sorted(set(part.columns) - set(own.values()) - part.unnamed):
         part.note(
             "layout",
             f"Left out {quoted(extra[0])}, which is in {part.name} but not in {first.name}.",
         )
-    return replace(part, columns=first.columns, chunks=chunks)
+    return replace(
+        part,
+        columns=first.columns,
+        chunks=partial(chunks, part.chunks),
+        shares=part.shares and shares,
+    )

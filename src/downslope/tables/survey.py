@@ -70,17 +70,12 @@ def no_rows(sources: Sources) -> InputError:
 
 def _head(parts: Sequence[Source], names: Sequence[str]) -> pl.DataFrame:
     frames, rows, size = [], 0, 0.0
-    for frame in _frames(parts, list(names)):
+    for frame in _frames(parts, list(names)) if names else ():
         frames.append(frame.head(_HEAD_ROWS - rows))
         rows, size = rows + len(frames[-1]), size + frames[-1].estimated_size()
         if rows >= _HEAD_ROWS or size > _HEAD_BYTES:
             break
     return _joined(frames, names)
-
-
-def whole_columns(sources: Sources, names: list[str]) -> pl.DataFrame:
-    """A few columns in memory, just as they were given."""
-    return _joined(list(_frames(sources.parts, names)) if names else [], names)
 
 
 def beside_columns(

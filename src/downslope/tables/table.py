@@ -1,9 +1,10 @@
 """A parsed table: typed columns, kept in blocks that can be passed over again and again."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from downslope.arrays import Floats, Indices, Mask
 from downslope.data.dataset import Data
@@ -16,12 +17,22 @@ from downslope.tables.columns import Column
 class Cells:
     """One block, with a row of `numbers` or `spellings` for each column of the table."""
 
-    start: int
     numbers: Floats
-    spellings: Indices
+    spellings: Indices  # Numbered within the block, so that it can be parsed without the others.
+    given: Indices | None = None  # Columns as they were given, packed so as to cost nothing unused.
+    start: int = 0
+    lookups: tuple[Indices, ...] = ()  # From each column's spellings to its levels.
 
     def __len__(self) -> int:
         return int(self.numbers.shape[1])
+
+
+def packed(frame: pl.DataFrame) -> Indices:
+    return np.frombuffer(frame.write_ipc_stream(None).getbuffer(), np.uint8)
+
+
+def unpacked(content: Indices | None) -> pl.DataFrame:
+    return pl.DataFrame() if content is None else pl.read_ipc_stream(content.tobytes())
 
 
 @dataclass(frozen=True)
@@ -31,9 +42,7 @@ class Table:
     blocks: Data[Cells]
     rows: int
     notes: list[Note]
-    totals: Indices = field(
-        default_factory=lambda: np.empty(0, np.int64)
-    )  # Rows that are not data.
+    totals: Indices  # Rows that are not data.
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -44,7 +53,9 @@ class Table:
         return np.asarray(cells.numbers[self.places[name]])
 
     def codes(self, cells: Cells, name: str) -> Indices:
-        return self.levels[name].lookup.take(cells.spellings[self.places[name]], mode="clip")
+        return cells.lookups[self.places[name]].take(
+            cells.spellings[self.places[name]], mode="clip"
+        )
 
     def gaps(self, cells: Cells, name: str) -> Mask:
         if name in self.levels:

@@ -31,7 +31,7 @@ def without_totals(table: Table, sums: Floats, named: bool) -> Table:
 
 
 def _ends_in_summary(table: Table, sums: Floats, amounts: Indices, named: bool) -> bool:
-    last = table.blocks.loaders[-1]().numbers[:, -1]
+    last = next(table.blocks[-1:].map(lambda cells: cells.numbers[:, -1].copy()))
     means, filled = (sums - last) / (table.rows - 1), amounts & ~np.isnan(last)
     summed = filled & _equal(last, sums - last)
     matches = int((summed | filled & (np.abs(last - means) <= 0.005 * (1 + np.abs(means)))).sum())

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Floats, Indices
-from downslope.data.pool import parallel_map
+from downslope.data.places import Feed, Place
 from downslope.tables.cells import dates, numbers
 from downslope.tables.cells.missing import cleaned
 from downslope.tables.columns import Column, as_text
@@ -28,17 +29,33 @@ class Typed:
     strays: dict[str, Indices]  # For each column, the rows whose cells could not be read.
 
 
-def map_typed(
-    files: list[Styled], function: Callable[[Typed], Result], whole_rows: bool = False
-) -> Iterator[Result]:
-    """With `whole_rows`, each chunk's frame has every column of the file, just as it was given."""
+def read_typed(
+    files: list[Styled], place: Place, function: Callable[[Typed], tuple[Result, Any]]
+) -> Iterator[tuple[Result, Any]]:
+    """`function` gives a summary and a block or None; this gives the place's handle on that."""
 
-    def work(item: tuple[Styled, Chunk]) -> Result:
-        file, chunk = item
-        frame = chunk(Request(file.source.columns) if whole_rows else file.request)
-        return function(_typed(frame, file))
+    def work(number: int, file: Styled, chunk: Chunk) -> tuple[Any, Any]:
+        summary, block = function(_typed(chunk(file.request), file))
+        return (summary, number, dict(file.source.notes), set(file.source.doubts)), block
 
-    return parallel_map(work, ((file, chunk) for file in files for chunk in file.source.chunks()))
+    feeds = [
+        Feed(file.source.chunks, partial(work, number, file), file.source.shares, file.source.count)
+        for number, file in enumerate(files)
+    ]
+    for (summary, number, notes, doubts), handle in place.read(feeds):
+        # A worker has a copy of the source, on which it notes what it finds at the file's end.
+        files[number].source.notes |= notes
+        files[number].source.doubts |= doubts
+        yield summary, handle
+
+
+def also_reading(file: Styled, names: list[str]) -> Styled:
+    """With these columns in each chunk's frame too, just as they were given."""
+    plain = {name: kind for name, kind in file.request.plain.items() if name not in names}
+    columns = list(dict.fromkeys([*names, *file.request.columns]))
+    return replace(
+        file, request=Request(columns, plain, file.request.decimal_comma and bool(plain))
+    )
 
 
 def _typed(frame: pl.DataFrame, file: Styled) -> Typed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from downslope.errors import InputError
 DIMENSIONS = 100
 _MOST_WORDS = 20_000
 _COMMON_SHARE = 0.4
+_PART_BYTES = 1 << 19  # Counting the words of a text takes many times its size.
 # These scripts put no spaces between words, so each pair of neighbouring letters counts as one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _LETTER = rf"[\p{{L}}--[{_UNSPACED}]]"
@@ -43,7 +45,9 @@ class Vocabulary:
     @staticmethod
     def learn(texts: pl.Series, seed: int) -> tuple[Vocabulary, Any]:
         """Also gives the texts' TF-IDF matrix, to spare counting their words again."""
-        counts = _word_counts(texts)
+        counts = pl.concat(
+            parallel_map(lambda rows: _word_counts(texts[rows], rows.start), _parts(texts))
+        )
         spread = (
             counts["word"]
             .value_counts(name="texts")
@@ -61,8 +65,11 @@ class Vocabulary:
         matrix = partial._weighted(counts, len(texts))
         return Vocabulary(partial.words, rarity, _directions(matrix, seed)), matrix
 
-    def matrix(self, texts: pl.Series) -> Any:
-        return self._weighted(_word_counts(texts), len(texts))
+    def points_of(self, texts: pl.Series) -> Floats:
+        def of_part(part: pl.Series) -> Floats:
+            return self.points(self._weighted(_word_counts(part, 0), len(part)))
+
+        return np.vstack(list(parallel_map(of_part, (texts[rows] for rows in _parts(texts)))))
 
     def points(self, matrix: Any) -> Floats:
         """Of unit length, so distance is cosine distance. A text with no known word is zero."""
@@ -85,20 +92,22 @@ class Vocabulary:
         return csr_array((values.astype(np.float32), (texts, words)), shape=(rows, len(self.words)))
 
 
-def _word_counts(texts: pl.Series) -> pl.DataFrame:
-    def count(start: int) -> pl.DataFrame:
-        plain = texts[start : start + step].str.normalize("NFKC").str.to_lowercase()
-        words = pl.first().str.extract_all(_WORD)
-        if plain.str.contains(f"[{_UNSPACED}]").any():
-            shifted = pl.first().str.replace_all(f"[{_UNSPACED}]([{_UNSPACED}]*)", " $1")
-            words = pl.concat_list(
-                words, pl.first().str.extract_all(_PAIR), shifted.str.extract_all(_PAIR)
-            )
-        rows = plain.to_frame().select(word=words).with_row_index("text", start)
-        return rows.explode("word").drop_nulls().group_by("text", "word", maintain_order=True).len()
+def _parts(texts: pl.Series) -> list[slice]:
+    sizes = np.cumsum(texts.str.len_bytes().fill_null(0).to_numpy() + 40, dtype=np.int64)
+    starts = [0, *(np.flatnonzero(np.diff(sizes // _PART_BYTES)) + 1).tolist()]
+    return [slice(*pair) for pair in pairwise([*starts, len(texts)])]
 
-    step = max(len(texts) // 8, 200)
-    return pl.concat(parallel_map(count, range(0, max(len(texts), 1), step)))
+
+def _word_counts(texts: pl.Series, start: int) -> pl.DataFrame:
+    plain = texts.str.normalize("NFKC").str.to_lowercase()
+    words = pl.first().str.extract_all(_WORD)
+    if plain.str.contains(f"[{_UNSPACED}]").any():
+        shifted = pl.first().str.replace_all(f"[{_UNSPACED}]([{_UNSPACED}]*)", " $1")
+        words = pl.concat_list(
+            words, pl.first().str.extract_all(_PAIR), shifted.str.extract_all(_PAIR)
+        )
+    rows = plain.to_frame().select(word=words).with_row_index("text", start)
+    return rows.explode("word").drop_nulls().group_by("text", "word", maintain_order=True).len()
 
 
 def _directions(matrix: Any, seed: int) -> Floats:

@@ -1,38 +1,52 @@
 """Turning a table, or a column of text, into points."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Floats, Indices
+from downslope.data.chance import chosen_by_block
 from downslope.data.dataset import Data
-from downslope.data.store import Store
+from downslope.data.places import total
 from downslope.errors import InputError
 from downslope.learn.kmeans.points import Points
 from downslope.notes import Note, counted, listing, rows_named
 from downslope.solve.extended import power_of_two
 from downslope.tables import limits
 from downslope.tables.census import Spans
-from downslope.tables.columns import Column
+from downslope.tables.columns import Column, as_text
 from downslope.tables.encoding import Category
 from downslope.tables.geometry import Geometry, standardised_rows
 from downslope.tables.selection import BadCell, require_weights
-from downslope.tables.table import Cells, Table
+from downslope.tables.table import Cells, Table, packed, unpacked
 from downslope.tables.words import Vocabulary
 
 _VOCABULARY_TEXTS = 20_000
-_HELD_BYTES = 300 << 20
+_VOCABULARY_BYTES = 24 << 20
+
+
+@dataclass(frozen=True)
+class Placed:
+    points: Points
+    start: int
+    given: Indices | None  # As in `Cells`, but of a text only its opening.
 
 
 @dataclass(frozen=True)
 class Cloud:
     space: Geometry | Vocabulary
-    data: Data[Points]
+    blocks: Data[Placed]
+    counting: list[int]  # In each block, the rows that have some weight.
     columns: dict[str, Column]
     notes: list[Note]
-    words: tuple[Indices, Any] | None = None  # For text: some rows, and their TF-IDF matrix.
+    words: Any = None  # For text, the TF-IDF matrix of a sample.
+
+    @property
+    def data(self) -> Data[Points]:
+        return self.blocks.transform(lambda placed: placed.points)
 
 
 def row_weights(table: Table, cells: Cells, name: str | None) -> Floats:
@@ -104,42 +118,72 @@ def table_cloud(table: Table, weights: str | None, scale: str) -> Cloud:
             f"{listing(c.name for c in categories)} have over {limits.CLUSTERED_LEVELS:,} "
             "levels in all, the limit for clustering. Leave out the largest with --ignore."
         )
-    store = Store(_HELD_BYTES)
 
-    def place(cells: Cells) -> tuple[Any, Floats]:
-        points = geometry.points(
+    def place(cells: Cells) -> tuple[int, Placed]:
+        values = geometry.points(
             numbers_of(cells), [table.codes(cells, name) for name in table.levels]
         )
-        return store.keep(points), row_weights(table, cells, weights)
+        points = Points(values, row_weights(table, cells, weights))
+        return int(np.count_nonzero(points.weights)), Placed(points, cells.start, cells.given)
 
-    data = Data.of(table.blocks.map(place)).transform(lambda kept: Points(kept[0](), kept[1]))
+    counting, blocks = table.blocks.kept(place)
     gapped = [name for name, gaps in zip(names, spans.gaps, strict=True) if gaps]
     message = (
         f"{counted(int(spans.gaps.sum()), 'gap')} in {listing(gapped, 2)} got the column's mean."
     )
     notes = [*table.notes, *[Note("filled_gaps", gapped, message)] * bool(gapped)]
-    return Cloud(geometry, data, {n: c for n, c in table.columns.items() if n != weights}, notes)
+    return Cloud(
+        geometry, blocks, counting, {n: c for n, c in table.columns.items() if n != weights}, notes
+    )
 
 
-def text_cloud(texts: pl.Series, weights: Floats, seed: int) -> Cloud:
-    rows = np.arange(len(texts))
-    if len(rows) > _VOCABULARY_TEXTS:
-        rows = np.sort(
-            np.random.default_rng(seed % 2**64).choice(rows, _VOCABULARY_TEXTS, replace=False)
+def text_cloud(table: Table, name: str, weights: str | None, seed: int) -> Cloud:
+    def texts_of(cells: Cells) -> pl.Series:
+        return as_text(unpacked(cells.given)[name])
+
+    sizes, length = table.blocks.summarise(
+        lambda c: ([len(c)], int(texts_of(c).str.len_bytes().sum()))
+    )
+    wanted = min(_VOCABULARY_TEXTS, max(_VOCABULARY_BYTES * table.rows // (length + 1), 500))
+    chosen = table.blocks.paired(
+        chosen_by_block(sizes, wanted, np.random.default_rng(seed % 2**64))
+    )
+    sample = pl.concat(chosen.map(lambda pair: texts_of(pair[1]).gather(pair[0])))
+    vocabulary, matrix = Vocabulary.learn(sample, seed)
+    # Where the sample is the whole, its words need not be counted again.
+    known = (
+        np.split(vocabulary.points(matrix), np.cumsum(sizes)[:-1]) if wanted >= table.rows else None
+    )
+
+    def place(pair: tuple[Floats | None, Cells]) -> tuple[tuple[int, int, list[int]], Placed]:
+        (values, cells), given = pair, unpacked(pair[1].given)
+        texts = as_text(given[name])
+        values = vocabulary.points_of(texts) if values is None else values
+        wordy = values.any(axis=1)
+        points, empty = (
+            Points(values, row_weights(table, cells, weights) * wordy),
+            np.flatnonzero(~wordy),
         )
-    vocabulary, matrix = Vocabulary.learn(texts.gather(rows), seed)
-    if len(rows) == len(texts):
-        points = vocabulary.points(matrix)
-    else:
-        starts = range(0, len(texts), _VOCABULARY_TEXTS)
-        parts = (vocabulary.matrix(texts[start : start + _VOCABULARY_TEXTS]) for start in starts)
-        points = np.vstack(list(map(vocabulary.points, parts)))
-    empty, notes = np.flatnonzero(~points.any(axis=1)), []
-    if len(empty):
-        message = (
-            f"No word in {rows_named(empty[:3], len(empty))} says anything of a topic, so the "
-            "cluster given there means nothing."
+        openings = texts.str.extract(r"^\s*([^\r\n]{0,90})").str.strip_chars_end()
+        summary = (
+            int(np.count_nonzero(points.weights)),
+            len(empty),
+            (cells.start + empty[:3]).tolist(),
         )
-        notes.append(Note("empty_text", [texts.name], message))
-    data = Points(points, weights * points.any(axis=1)).split(1)
-    return Cloud(vocabulary, data, {texts.name: Column(texts.name, "label")}, notes, (rows, matrix))
+        return summary, Placed(points, cells.start, packed(given.with_columns(openings)))
+
+    summaries, blocks = table.blocks.paired(known or repeat(None)).kept(place)
+    _, empty, rows = total(summaries)
+    message = (
+        f"No word in {rows_named(rows[:3], empty)} says anything of a topic, so the cluster given "
+        "there means nothing."
+    )
+    notes = [*table.notes, *[Note("empty_text", [name], message)] * bool(empty)]
+    return Cloud(
+        vocabulary,
+        blocks,
+        [own[0] for own in summaries],
+        {name: Column(name, "label")},
+        notes,
+        matrix,
+    )

@@ -6,25 +6,28 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Floats, Indices
+from downslope.data.chance import chosen_by_block
 from downslope.data.pool import thread_limit
+from downslope.data.progress import stage
 from downslope.errors import InputError, one_of
-from downslope.jobs.clustering.cloud import Cloud
+from downslope.jobs.clustering.cloud import Cloud, Placed
 from downslope.jobs.clustering.describe import flattened, profile
 from downslope.jobs.clustering.reading import Asked, Rows, read_rows
+from downslope.jobs.clustering.tally import assign
 from downslope.jobs.options import ColumnList, column_list, whole_number
 from downslope.learn.kmeans.evidence import CLEAR_VALLEY, Evidence, choose_k, weigh
-from downslope.learn.kmeans.points import Points, nearest, rows_of
+from downslope.learn.kmeans.points import Points, nearest
 from downslope.learn.kmeans.search import kmeans
 from downslope.models.clusters import Assigner, Clustering
 from downslope.notes import Note, counted, listing
-from downslope.solve.agreement import adjusted_rand, best_overlaps, crossed, normalised_information
+from downslope.solve.agreement import best_overlaps, crossed
 from downslope.tables import limits
 from downslope.tables.options import Reading, ReadingOptions
+from downslope.tables.table import unpacked
 
 _EVIDENCE_ROWS = 8000
 _MOST_CHOSEN = 150
 _DRAWN_ROWS = 4000
-_EXAMPLES = 3
 
 
 def cluster(
@@ -69,84 +72,85 @@ def cluster(
         scale,
         compare_with,
     )
-    with thread_limit(threads):
+    with thread_limit(threads), stage("Clustering"):
         return _clustered(read_rows(data, asked, Reading(**reading), seed), k, seed)
 
 
 def _clustered(rows: Rows, k: int | None, seed: int) -> Clustering:
     cloud, rng = rows.cloud, np.random.default_rng(seed % 2**64)
-    sizes = [len(load()) for load in cloud.data.loaders]
-    weights = np.concatenate(list(cloud.data.map(lambda points: points.weights)))
-    counting = np.flatnonzero(weights)
-    wanted = min(len(counting), max(_EVIDENCE_ROWS, 20 * (k or 0)))
-    picked = np.sort(rng.choice(counting, wanted, replace=False))
-    sample = rows_of(cloud.data, sizes, picked)
+    sample, names = _sample(rows, max(_EVIDENCE_ROWS, 20 * (k or 0)), rng)
     _require_distinct(cloud, sample, k or 2)
     evidence = None
     if k is None:
-        k, evidence = choose_k(sample, min(_MOST_CHOSEN, _distinct(sample.values)), seed)
+        with stage("Choosing k"):
+            k, evidence = choose_k(sample, min(_MOST_CHOSEN, _distinct(sample.values)), seed)
     own = next((tried for tried in evidence or [] if tried.k == k), None)
     if own is None and 1 < k <= len(sample) // 4:
         own = weigh(sample, k, seed, count=4)
-    centres, labels, squares = _fitted(cloud, k, len(counting), seed)
-    described = profile(cloud, centres, labels, sample)
-    inertia, counts = float(squares @ weights), np.bincount(labels, minlength=k)
-    totals = np.bincount(labels, weights, k)
+    centres = _fitted(cloud, k, sample.values.shape[1], seed)
+    tally, labelled = assign(rows, centres)
+    described, totals = profile(cloud, centres, sample), tally.weights
+    labels = nearest(sample.split(k), centres)[0]
     between = float(totals @ np.square(centres - totals @ centres / totals.sum()).sum(axis=1))
-    stability = (
-        None
-        if own is None
-        else np.mean(
-            [best_overlaps(_table(labels[picked], half, k)) for half in own.halves], axis=0
-        )
-    )
+    overlaps = [best_overlaps(_table(labels, half, k)) for half in (own.halves if own else [])]
     clusters = {
         "cluster": np.arange(k),
-        "size": counts,
+        "size": tally.counts,
         "share": totals / totals.sum(),
         "name": described.names,
-        "stability": pl.Series([None] * k if stability is None else stability, dtype=pl.Float64),
-        "examples": [rows.shown(typical) for typical in _typical(labels, squares, counting, k)],
+        "stability": pl.Series(np.mean(overlaps, axis=0) if own else [None] * k, dtype=pl.Float64),
+        "examples": tally.examples(),
     }
-    scores = {
-        "inertia": inertia * getattr(cloud.space, "unit", 1.0) ** 2,
-        "explained": between / (between + inertia),
+    scores: dict[str, Any] = {
+        "inertia": tally.inertia * getattr(cloud.space, "unit", 1.0) ** 2,
+        "explained": between / (between + tally.inertia),
         "stability": own and own.stability,
         "valley": own and own.valley,
     }
-    if rows.known is not None and k > 1:
-        scores |= _compared(labels, rows)
-    drawn = np.sort(rng.permutation(len(picked))[:_DRAWN_ROWS])
+    if rows.naming.compared and k > 1:
+        scores |= {"compared_with": rows.naming.compared} | tally.agreement()
+    drawn = np.sort(rng.permutation(len(sample))[:_DRAWN_ROWS])
     spots, middles = flattened(sample.values[drawn], centres)
     plots = {
         "map": (spots.T / np.abs(spots).max()).round(4),
         "middles": middles.T / np.abs(spots).max(),
+        "labels": labels[drawn],
+        "rows": names.gather(drawn).to_list(),
     }
-    plots |= {"labels": labels[picked[drawn]], "rows": rows.shown(picked[drawn], short=True)}
     return Clustering(
         k=k,
         method=rows.method,
-        rows_read=len(labels),
+        rows_read=int(tally.counts.sum()),
         clusters=pl.DataFrame(clusters),
         scores=scores,
         notes=[*_remarks(k, own, evidence), *cloud.notes],
         evidence=_evidence_table(evidence, k),
         predictor=Assigner(cloud.space, centres, cloud.columns),
-        labels=labels,
-        keys=rows.keys,
+        assigned=labelled.transform(rows.naming.assignments),
         plots=plots | described.plot() | {"clearValley": CLEAR_VALLEY},
         inputs=rows.paths,
     )
 
 
-def _fitted(cloud: Cloud, k: int, rows: int, seed: int) -> tuple[Floats, Indices, Floats]:
-    """Centres from the largest cluster down, with labels just as `predict` would give them."""
-    width = cloud.data.loaders[0]().values.shape[1]
-    lloyd = kmeans(cloud.data, k, seed, tries=int(np.clip(3e7 // (rows * (width + 16) * k), 1, 12)))
-    centres = lloyd.centres
-    centres = centres[np.lexsort((centres[:, 0], -np.bincount(lloyd.labels, minlength=k)))]
-    labels, squares, _ = nearest(cloud.data, centres)
-    return centres, labels, squares.astype(np.float64)
+def _sample(rows: Rows, wanted: int, rng: np.random.Generator) -> tuple[Points, pl.Series]:
+    """Of the rows that have some weight, with their names."""
+    naming, chosen = rows.naming, chosen_by_block(rows.cloud.counting, wanted, rng)
+
+    def draw(pair: tuple[Indices, Placed]) -> tuple[list[Points], list[pl.Series]]:
+        placed = pair[1]
+        own = np.flatnonzero(placed.points.weights)[pair[0]]
+        names = naming.shown(unpacked(placed.given), placed.start, own, short=True)
+        return [placed.points.take(own)], [pl.Series(names.to_list(), dtype=pl.String)]
+
+    points, names = rows.cloud.blocks.paired(chosen).summarise(draw)
+    return Points.join(points), pl.concat(names)
+
+
+def _fitted(cloud: Cloud, k: int, width: int, seed: int) -> Floats:
+    """Centres, from the largest cluster down."""
+    tries = int(np.clip(3e7 // (sum(cloud.counting) * (width + 16) * k), 1, 12))
+    lloyd = kmeans(cloud.data, k, seed, tries)
+    return lloyd.centres[np.lexsort((lloyd.centres[:, 0], -lloyd.weights.round(6)))]
 
 
 def _distinct(values: Floats) -> int:
@@ -159,7 +163,7 @@ def _require_distinct(cloud: Cloud, sample: Points, k: int) -> None:
     if _distinct(sample.values) >= max(k, 2):
         return
     parts = cloud.data.map(
-        lambda p: pl.DataFrame(p.values[p.weights > 0] + 0.0).hash_rows().unique()
+        lambda p: pl.DataFrame(p.values[p.weights > 0] + 0.0).hash_rows().unique().head(k + 1)
     )
     if (count := pl.concat(parts).n_unique()) == 1:
         raise InputError("All rows are alike in the columns used, so there is nothing to cluster.")
@@ -172,34 +176,6 @@ def _require_distinct(cloud: Cloud, sample: Points, k: int) -> None:
 def _table(labels: Indices, other: Indices, k: int) -> Floats:
     table = crossed(labels, other)
     return np.pad(table, [(0, k - len(table)), (0, 0)])
-
-
-def _typical(labels: Indices, squares: Floats, counting: Indices, k: int) -> list[Indices]:
-    """The rows nearest to each centre."""
-    rows = pl.DataFrame({"label": labels[counting], "square": squares[counting], "row": counting})
-    best = dict(
-        rows.group_by("label").agg(pl.col("row").bottom_k_by(["square", "row"], _EXAMPLES)).rows()
-    )
-    return [
-        np.array(sorted(best.get(one, []), key=lambda row: (squares[row], row)), np.intp)
-        for one in range(k)
-    ]
-
-
-def _compared(labels: Indices, rows: Rows) -> dict[str, Any]:
-    assert rows.known is not None
-    name, groups, codes = rows.known
-    present = codes < len(groups)
-    table = crossed(labels[present], codes[present])
-    return {
-        "compared_with": name,
-        "nmi": normalised_information(table),
-        "adjusted_rand": adjusted_rand(table),
-        "purity": float(table.max(axis=1).sum() / table.sum()),
-        "matches": [
-            {"group": groups[own.argmax()], "share": own.max() / (own.sum() or 1)} for own in table
-        ],
-    }
 
 
 def _evidence_table(evidence: list[Evidence] | None, k: int) -> pl.DataFrame | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.jobs.clustering.cloud import Cloud
-from downslope.learn.kmeans.points import Points
+from downslope.learn.kmeans.points import Points, nearest
 from downslope.notes import figure
 from downslope.tables.geometry import Geometry
 
@@ -35,11 +35,12 @@ class Profile:
         }
 
 
-def profile(cloud: Cloud, centres: Floats, labels: Indices, sample: Points) -> Profile:
+def profile(cloud: Cloud, centres: Floats, sample: Points) -> Profile:
     if isinstance(cloud.space, Geometry):
         return _of_columns(cloud.space, centres, sample)
-    assert cloud.words is not None
-    return _of_words(cloud.space.words, cloud.words[1], labels[cloud.words[0]], len(centres))
+    values = cloud.space.points(cloud.words)
+    labels = nearest(Points(values, np.ones(len(values))).split(len(centres)), centres)[0]
+    return _of_words(cloud.space.words, cloud.words, labels, len(centres))
 
 
 def flattened(points: Floats, centres: Floats) -> tuple[Floats, Floats]:

@@ -8,16 +8,19 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Indices
+from downslope.data.progress import stage
 from downslope.errors import InputError
-from downslope.jobs.clustering.cloud import Cloud, row_weights, table_cloud, text_cloud
+from downslope.jobs.clustering.cloud import Cloud, table_cloud, text_cloud
 from downslope.jobs.roles import find_all
 from downslope.notes import quoted
 from downslope.tables.columns import Kind, as_text
 from downslope.tables.load import load_table
+from downslope.tables.names import beside
 from downslope.tables.options import Reading
 from downslope.tables.sources import Sources, open_table
-from downslope.tables.survey import no_rows, whole_columns
+from downslope.tables.table import Table, unpacked
 
+_MOST_GROUPS = 10_000
 _METHODS = {"columns": "standardised columns", "rows": "standardised rows", "none": "raw columns"}
 
 
@@ -34,24 +37,49 @@ class Asked:
 
 
 @dataclass(frozen=True)
+class Naming:
+    """The columns that name a row, show its text and give its known group."""
+
+    id: str | None
+    text: str | None
+    compared: str | None
+
+    def shown(
+        self, given: pl.DataFrame, start: int, rows: Indices, short: bool = False
+    ) -> pl.Series:
+        names = (
+            as_text(given[self.id].gather(rows)).fill_null("")
+            if self.id
+            else "row " + pl.Series(start + rows + 1).cast(pl.String)
+        )
+        return (
+            names
+            if self.text is None or short
+            else names + ": " + given[self.text].gather(rows).fill_null("")
+        )
+
+    def groups(self, given: pl.DataFrame) -> pl.Series:
+        return (
+            as_text(given[self.compared or ""]).str.strip_chars().replace("", None).alias("group")
+        )
+
+    def assignments(self, block: tuple[int, Indices | None, Indices]) -> pl.DataFrame:
+        """From a block's start, its given columns and its labels."""
+        start, given, labels = block[0], unpacked(block[1]), block[2]
+        numbers = pl.Series(
+            "row" if self.compared != "row" else "row_1", np.arange(len(labels)) + start + 1
+        )
+        keys = [given[self.id] if self.id else numbers]
+        keys += [given[self.compared]] if self.compared not in (None, self.id) else []
+        return beside(pl.DataFrame(keys), pl.DataFrame({"cluster": labels}))
+
+
+@dataclass(frozen=True)
 class Rows:
     cloud: Cloud
     method: str
-    keys: pl.DataFrame  # The id or the row's number, then any `compare_with` column.
-    named: bool
-    texts: pl.Series | None
-    known: tuple[str, list[str | None], Indices] | None  # That column, its groups, and each row's.
+    naming: Naming
     paths: list[Path]
-
-    def shown(self, rows: Indices, short: bool = False) -> list[str]:
-        names = as_text(self.keys.to_series().gather(rows)).fill_null("")
-        names = names if self.named else "row " + names
-        if self.texts is None or short:
-            return names.to_list()
-        starts = (
-            self.texts.gather(rows).str.strip_chars().str.extract(r"^([^\r\n]{0,90})").fill_null("")
-        )
-        return (names + ": " + starts).to_list()
 
 
 def read_rows(data: Any, asked: Asked, reading: Reading, seed: int) -> Rows:
@@ -63,60 +91,50 @@ def read_rows(data: Any, asked: Asked, reading: Reading, seed: int) -> Rows:
         id_, text = id_ or "file", text or "text"
     if text is not None and (asked.using or asked.categorical):
         raise InputError("--text clusters by words alone. Leave out --using and --categorical.")
-    given = whole_columns(sources, list(dict.fromkeys(filter(None, [id_, compared, text]))))
-    texts = None if text is None else as_text(given[text])
-    if texts is None:
-        cloud = _of_table(sources, asked, {id_, compared, weights}, weights)
-        method = f"k-means on {_METHODS[asked.scale]}"
-    elif texts.is_empty():
-        raise no_rows(sources)
+    given = list(dict.fromkeys(filter(None, [id_, compared, text])))
+    extra: dict[str, Kind] = {weights: "number"} if weights else {}
+    with stage("Reading"):
+        table = (
+            _of_columns(sources, asked, given, extra)
+            if text is None
+            else load_table(sources, list(extra), extra, given=given)
+        )
+    naming = Naming(id_, text, compared)
+    if compared:
+        _check_groups(table, naming)
+    if text is None:
+        cloud, method = table_cloud(table, weights, asked.scale), _METHODS[asked.scale]
     else:
-        own = np.ones(len(texts))
-        if weights:
-            table = load_table(sources, [weights], {weights: "number"})
-            own = np.concatenate(
-                list(table.blocks.map(lambda cells: row_weights(table, cells, weights)))
-            )
-        cloud, method = text_cloud(texts, own, seed), f"k-means on the words of {text}"
-    count = sum(len(load()) for load in cloud.data.loaders)
-    first = (
-        given[id_]
-        if id_
-        else pl.Series("row" if compared != "row" else "row_1", np.arange(1, count + 1))
-    )
-    keys = pl.DataFrame([first, *([given[compared]] if compared not in (None, id_) else [])])
-    known = _groups(given[compared]) if compared else None
-    return Rows(cloud, method, keys, bool(id_), texts, known, sources.paths)
+        cloud, method = text_cloud(table, text, weights, seed), f"the words of {text}"
+    return Rows(cloud, f"k-means on {method}", naming, sources.paths)
 
 
-def _of_table(
-    sources: Sources, asked: Asked, special: set[str | None], weights: str | None
-) -> Cloud:
+def _of_columns(sources: Sources, asked: Asked, given: list[str], extra: dict[str, Kind]) -> Table:
     names = sources.names
     kinds: dict[str, Kind] = dict.fromkeys(find_all(asked.categorical, names), "label")
     chosen = sources.columns if asked.using is None else find_all(asked.using, names)
-    left_out = special | set(find_all(asked.ignore, names))
+    left_out = {*given, *extra, *find_all(asked.ignore, names)}
     inputs = [name for name in chosen if name not in left_out]
     if not inputs:
         raise InputError("No column is left to cluster. Check --using and --ignore.")
     optional = set(inputs) - kinds.keys() if asked.using is None else set()
-    extra: dict[str, Kind] = {weights: "number"} if weights else {}
-    table = load_table(sources, [*inputs, *extra], kinds | extra, optional)
-    if not table.columns.keys() - {weights}:
+    table = load_table(sources, [*inputs, *extra], kinds | extra, optional, given=given)
+    if not table.columns.keys() - extra.keys():
         why = " ".join(note.message for note in table.notes)
         raise InputError(
             f"No column is left to cluster. {why} For text, name its column in --text."
         )
-    return table_cloud(table, weights, asked.scale)
+    return table
 
 
-def _groups(cells: pl.Series) -> tuple[str, list[str | None], Indices]:
-    text = as_text(cells).str.strip_chars().replace("", None)
-    distinct = text.drop_nulls().unique().sort()
-    if not 0 < len(distinct) <= 10_000:
+def _check_groups(table: Table, naming: Naming) -> None:
+    groups: set[str] = set()
+    for own in table.blocks.map(lambda cells: naming.groups(unpacked(cells.given)).unique()):
+        groups.update(own.drop_nulls())
+        if len(groups) > _MOST_GROUPS:
+            break
+    if not 0 < len(groups) <= _MOST_GROUPS:
         raise InputError(
-            f"--compare-with needs 1 to 10,000 known groups, "
-            f"but {quoted(cells.name)} has {len(distinct):,}."
+            f"--compare-with needs 1 to {_MOST_GROUPS:,} known groups, "
+            f"but {quoted(naming.compared or '')} has {'more' if groups else 'none'}."
         )
-    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(distinct))
-    return cells.name, distinct.to_list(), codes.to_numpy()

@@ -11,6 +11,7 @@ import numpy as np
 from downslope.arrays import Floats
 from downslope.audio.reading import BLOCK_CELLS, decode
 from downslope.data.dataset import Data
+from downslope.data.scheduler import place_for
 from downslope.errors import InputError
 from downslope.files import SOUND_ENDING
 from downslope.models.separation import Keys
@@ -53,8 +54,8 @@ def open_recording(
     if using is not None or ignore:
         raise InputError("--using and --ignore are for tables. Give only the channels you want.")
     if not paths:
-        return _of_array(given, rate)
-    found = decode(paths)
+        return _of_array(given, rate, reading.scheduler)
+    found = decode(paths, place_for(reading.scheduler))
     if rate not in (None, found.rate):
         raise InputError(
             f"--rate is {rate:g}, but {paths[0]} is at {found.rate:,} Hz. Leave it out."
@@ -104,7 +105,7 @@ def _is_sound(path: Path) -> bool:
     return bool(SOUND_ENDING.search(path.name))
 
 
-def _of_array(given: Any, rate: float | None) -> Recording:
+def _of_array(given: Any, rate: float | None, scheduler: Any) -> Recording:
     try:
         samples = np.asarray(given)
     except ValueError as error:
@@ -127,6 +128,11 @@ def _of_array(given: Any, rate: float | None) -> Recording:
             2.0 ** (8 * samples.itemsize - 1) if sound and samples.itemsize <= 4 else 1
         )
     step = max(BLOCK_CELLS // channels, 1 << 14)
-    blocks = Data.of(samples[start : start + step] for start in range(0, length, step))
+    views = [samples[start : start + step] for start in range(0, length, step)]
+    blocks = (
+        Data.of(views)
+        if scheduler is None
+        else Data.fed(place_for(scheduler), views.copy, len(views))
+    )
     names = [f"channel {number + 1}" for number in range(channels)]
     return Recording(blocks, length, names, rate, sound, samples.dtype == np.float32)

@@ -1,32 +1,37 @@
 """Lloyd's steps: give each row to its nearest centre, then move each centre to its rows' mean."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
 import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.data.dataset import Data
 from downslope.learn.kmeans import kernels
 from downslope.learn.kmeans.lanes import WIDTH
-from downslope.learn.kmeans.points import Points, as_panels, rows_of
+from downslope.learn.kmeans.points import Farthest, Points, as_panels
+
+# For each row: its label, a bound above its distance, and bounds below each panel's.
+_Bounds: TypeAlias = tuple[Indices, Floats, Floats]
+_Memory: TypeAlias = list[Callable[[], _Bounds]]  # Empty until the block's first pass.
 
 
 class Lloyd:
-    """Keeps bounds on each row's distances from step to step, so late steps cost little."""
+    """Keeps bounds on each row's distances from step to step, so late steps cost little.
+
+    On workers, where a task may run twice, nothing is kept and every step measures every row.
+    """
 
     def __init__(self, data: Data[Points], centres: Floats) -> None:
-        self.data, self.steps = data, 0
+        self.steps = 0
+        self._keep = data.place.scratch()
+        self._memories: list[_Memory] = [[] for _ in range(len(data))]
+        self._data = data.paired(self._memories)
         self._order = _by_neighbourhood(centres, np.arange(len(centres)))
         self._centres = centres[self._order].astype(np.float64)
         self._drift = np.zeros(-(-len(centres) // WIDTH))
         self._sums = np.zeros((len(centres), centres.shape[1] + 1))
-        self.sizes = [len(load()) for load in data.loaders]
-        self._bounds = [
-            (
-                np.full(n, -1, np.int32),
-                np.full(n, np.inf, np.float32),
-                np.zeros((n, len(self._drift)), np.float32),
-            )
-            for n in self.sizes
-        ]
         self._assign(np.zeros(len(centres)))
 
     @property
@@ -34,17 +39,28 @@ class Lloyd:
         return self._centres[np.argsort(self._order)]
 
     @property
+    def weights(self) -> Floats:
+        return self._sums[np.argsort(self._order), -1]
+
+    @property
     def labels(self) -> Indices:
-        return self._order.astype(np.int32).take(np.concatenate([own[0] for own in self._bounds]))
+        """Not for data on workers."""
+        own = [memory[0]()[0] for memory in self._memories]
+        return self._order.astype(np.int32).take(np.concatenate(own))
 
     def squares(self) -> Floats:
         """Each row's weight times its squared distance to its centre."""
-        centres = self._centres.astype(np.float32)
+        return np.concatenate(list(self._data.map(partial(_squares, self._centres))))
 
-        def of_block(pair: tuple[tuple[Indices, Floats, Floats], Points]) -> Floats:
-            return kernels.own_squares(pair[1].values, centres, pair[0][0]) * pair[1].weights
+    def farthest(self, count: int) -> tuple[float, Farthest]:
+        """The inertia, and the rows that add most to it."""
+        centres = self._centres
 
-        return np.concatenate(list(self.data.paired(self._bounds).map(of_block)))
+        def of_block(pair: tuple[_Memory, Points]) -> tuple[float, Farthest]:
+            squares = _squares(centres, pair)
+            return float(squares.sum()), Farthest.of(pair[1], squares, count)
+
+        return self._data.summarise(of_block)
 
     def run(
         self, steps: int, shift: float = 0.0, gain: float = 0.0, stretch: float = 1.0
@@ -78,7 +94,7 @@ class Lloyd:
         return self._sums[:, -1] <= 1e-13 * self._sums[:, -1].sum()
 
     def _refillable(self) -> bool:
-        return bool(self._empty().any() and self.squares().any())
+        return bool(self._empty().any() and self.farthest(1)[0])
 
     def _means(self) -> Floats:
         """An empty cluster takes the row that is farthest from its centre."""
@@ -87,12 +103,9 @@ class Lloyd:
             self._sums[:, :-1], self._sums[:, -1:], self._centres.copy(), where=~empty[:, None]
         )
         if empty.any():
-            squares = self.squares()
-            farthest = np.sort(np.argsort(-squares, kind="stable")[: empty.sum()])
-            farthest = farthest[squares[farthest] > 0]
-            means[np.flatnonzero(empty)[: len(farthest)]] = rows_of(
-                self.data, self.sizes, farthest
-            ).values
+            far = self.farthest(int(empty.sum()))[1]
+            values = far.points.values[far.squares > 0]
+            means[np.flatnonzero(empty)[: len(values)]] = values
         return means
 
     def _assign(self, moved: Floats) -> int:
@@ -101,17 +114,39 @@ class Lloyd:
         # The drift is rounded up, or one long move would leave bounds too coarse to be safe.
         self._drift *= 1 + 3e-7
         given = (centres, panels, moved.astype(np.float32), self._drift.astype(np.float32))
+        keep, shape = self._keep, self._sums.shape
 
-        def of_block(pair: tuple[tuple[Indices, Floats, Floats], Points]) -> tuple[int, Floats]:
-            bounds, points = pair
-            sums = np.zeros(self._sums.shape)
-            return kernels.assign(
+        def of_block(pair: tuple[_Memory, Points]) -> tuple[int, Floats]:
+            (memory, points), sums = pair, np.zeros(shape)
+            bounds = memory[0]() if memory else _no_bounds(len(points), len(panels))
+            changed = kernels.assign(
                 points.values, points.weights, *given, *bounds, sums, kernels.scratch()
-            ), sums
+            )
+            if keep is not None and not memory:
+                memory.append(keep(bounds))
+            return changed, sums
 
-        changed, sums = self.data.paired(self._bounds).summarise(of_block)
-        self._sums += sums
+        changed, sums = self._data.summarise(of_block)
+        self._sums = sums if keep is None else self._sums + sums
         return changed
+
+
+def _no_bounds(rows: int, panels: int) -> _Bounds:
+    return (
+        np.full(rows, -1, np.int32),
+        np.full(rows, np.inf, np.float32),
+        np.zeros((rows, panels), np.float32),
+    )
+
+
+def _squares(centres: Floats, pair: tuple[_Memory, Points]) -> Floats:
+    memory, points = pair
+    if not memory:
+        return kernels.two_nearest(points.values, as_panels(centres))[1] * points.weights
+    return (
+        kernels.own_squares(points.values, centres.astype(np.float32), memory[0]()[0])
+        * points.weights
+    )
 
 
 def _by_neighbourhood(centres: Floats, places: Indices) -> Indices:

@@ -54,6 +54,26 @@ class Points:
         return Data.of(self.take(slice(*pair)) for pair in pairwise(edges))
 
 
+@dataclass(frozen=True)
+class Farthest:
+    """The `count` rows with the largest squares, in their own order."""
+
+    points: Points
+    squares: Floats
+    count: int
+
+    @staticmethod
+    def of(points: Points, squares: Floats, count: int) -> Farthest:
+        least = np.partition(squares, -count)[-count] if count < len(squares) else 0
+        rows = np.flatnonzero(squares >= least)
+        rows = np.sort(rows[np.argsort(-squares[rows], kind="stable")[:count]])
+        return Farthest(points.take(rows), squares[rows], count)
+
+    def __add__(self, other: Farthest) -> Farthest:
+        both = Points.join([self.points, other.points])
+        return Farthest.of(both, np.concatenate([self.squares, other.squares]), self.count)
+
+
 def as_panels(centres: Floats) -> Floats:
     """Spare lanes are infinitely far away."""
     padded = np.full((-(-len(centres) // WIDTH) * WIDTH, centres.shape[1]), np.inf, np.float32)
@@ -67,15 +87,3 @@ def nearest(data: Data[Points], centres: Floats) -> tuple[Indices, Floats, Float
     parts = data.map(lambda points: kernels.two_nearest(points.values, panels))
     labels, first, second = map(np.concatenate, zip(*parts, strict=True))
     return labels, first, second
-
-
-def rows_of(data: Data[Points], sizes: list[int], rows: Indices) -> Points:
-    """The rows at these sorted places in the whole."""
-    starts = np.cumsum([0, *sizes])
-    own = [
-        part - start
-        for part, start in zip(
-            np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False
-        )
-    ]
-    return Points.join(list(data.paired(own).map(lambda pair: pair[1].take(pair[0]))))

@@ -7,11 +7,12 @@ the least useful. It is kept if the inertia falls.
 import numpy as np
 
 from downslope.arrays import Floats
+from downslope.data.chance import chosen_by_block
 from downslope.data.dataset import Data
 from downslope.data.pool import parallel_map
 from downslope.learn.kmeans.lanes import WIDTH
 from downslope.learn.kmeans.lloyd import Lloyd
-from downslope.learn.kmeans.points import Points, nearest, rows_of
+from downslope.learn.kmeans.points import Points, nearest
 
 _SAMPLE_ROWS = 8000
 _ROWS_PER_CENTRE = 40
@@ -26,32 +27,26 @@ def kmeans(
 ) -> Lloyd:
     """The best of `tries` searches, until a step gains under `tolerance` / 100 of the inertia."""
     rng = np.random.default_rng(seed % 2**64)
-    sizes = [len(load()) for load in data.loaders]
+    sizes = list(data.map(len))
     points = sample(data, sizes, max(_SAMPLE_ROWS, _ROWS_PER_CENTRE * k), rng)
     found = parallel_map(lambda own: breathed(points, k, own), rng.spawn(tries))
     lloyd = Lloyd(data, min(found, key=lambda pair: pair[1])[0])
-    squares = lloyd.squares()
-    if len(points) < len(squares):
-        # A small, distant group that the sample missed shows now, as the rows that fit worst.
-        far = np.sort(np.argpartition(squares, -_FAR_ROWS)[-_FAR_ROWS:])
-        excess = squares[far].sum() - _FAR_ROWS * squares[far].min()
-        if excess > 0.5 * _utilities(points, lloyd.centres).min():
-            points = Points.join([points, rows_of(data, sizes, far)])
-            lloyd = Lloyd(data, breathed(points, k, rng, lloyd.centres)[0])
-            squares = lloyd.squares()
-    return lloyd.run(steps, gain=tolerance / 100 * float(squares.sum()), stretch=_STRETCH)
+    inertia, far = lloyd.farthest(_FAR_ROWS)
+    # A small, distant group that the sample missed shows now, as the rows that fit worst.
+    excess = (far.squares - far.squares.min()).sum()
+    if len(points) < sum(sizes) and excess > 0.5 * _utilities(points, lloyd.centres).min():
+        centres = breathed(Points.join([points, far.points]), k, rng, lloyd.centres)[0]
+        lloyd = Lloyd(data, centres)
+        inertia = lloyd.farthest(1)[0]
+    return lloyd.run(steps, gain=tolerance / 100 * inertia, stretch=_STRETCH)
 
 
 def sample(data: Data[Points], sizes: list[int], wanted: int, rng: np.random.Generator) -> Points:
     """Rows from the whole input, weighted to stand for all of it."""
     count = sum(sizes)
-    rows = (
-        np.arange(count)
-        if count < 1.5 * wanted
-        else np.sort(rng.choice(count, wanted, replace=False))
-    )
-    points = rows_of(data, sizes, rows)
-    return Points(points.values, points.weights * count / len(rows))
+    rows = chosen_by_block(sizes, count if count < 1.5 * wanted else wanted, rng)
+    points = Points.join(list(data.paired(rows).map(lambda pair: pair[1].take(pair[0]))))
+    return Points(points.values, points.weights * count / len(points))
 
 
 def breathed(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from downslope.arrays import Indices
 from downslope.notes import Note, listing, quoted
@@ -14,6 +15,8 @@ from downslope.tables.cells.missing import SPREADSHEET_ERRORS
 from downslope.tables.names import folded, tidied
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d{1,3})?", re.ASCII)
+_PLAIN = r"^[0-9A-Za-z]([!-~]| [!-~])*[0-9A-Za-z]$|^[0-9A-Za-z]$"
+_MANY = 200
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,13 @@ class Levels:
     lookup: Indices  # From the number of a spelling to its level.
 
 
-def find_levels(
-    column: str, spellings: Sequence[str | None], counts: Indices
-) -> tuple[Levels, list[Note]]:
+def find_levels(column: str, distinct: pl.Series, counts: Indices) -> tuple[Levels, list[Note]]:
+    """`distinct` is the spellings, with a gap first."""
+    if (order := _plain_order(distinct[1:])) is not None:
+        places = np.full(len(distinct), len(order), np.int32)
+        places[order.to_numpy() + 1] = np.arange(len(order))
+        return Levels([*distinct[1:].gather(order), None], places), []
+    spellings = distinct.to_list()
     keys = [_key(spelling) for spelling in spellings]
     sizes, shown = Counter[str](), {}
     for at in sorted(range(len(keys)), key=lambda at: (counts[at], spellings[at] or "")):
@@ -41,6 +48,24 @@ def find_levels(
     place = {key: level for level, key in enumerate(kept)}
     lookup = [len(kept) if key is None else place[joined[key]] for key in keys]
     return Levels([*(shown[key] for key in kept), None], np.array(lookup, dtype=np.int32)), notes
+
+
+def _plain_order(spellings: pl.Series) -> pl.Series | None:
+    """A short cut for very many labels: their order, if none needs tidying or joining."""
+    if len(spellings) < _MANY or not spellings.str.contains(_PLAIN).all():
+        return None
+    if spellings.str.contains("^[0-9]{1,15}$").all():
+        return (
+            spellings.to_frame()
+            .select(pl.arg_sort_by(pl.first().cast(pl.Int64), pl.first()))
+            .to_series()
+        )
+    distinct = spellings.str.to_lowercase().n_unique() == len(spellings)
+    return (
+        spellings.arg_sort()
+        if distinct and spellings.str.contains("(?i)[a-df-z_]|.-.*-").any()
+        else None
+    )
 
 
 class LevelFinder:

@@ -1,21 +1,24 @@
 """CSV and other delimited text."""
 
 import re
+import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
 
+from downslope.data.places import Share, Tangled
 from downslope.errors import InputError
 from downslope.notes import counted
 from downslope.tables import limits
-from downslope.tables.formats import records, text
+from downslope.tables.formats import records, spans, text
 from downslope.tables.formats.footer import LAST_ROWS, footer_length
 from downslope.tables.formats.layout import TOP_ROWS, Layout, find_layout
+from downslope.tables.formats.locations import reachable, require_visible
 from downslope.tables.formats.separator import find_separator
 from downslope.tables.formats.source import Chunk, Request, Source, without_empty_rows
 from downslope.tables.options import Reading
@@ -31,8 +34,25 @@ def delimited_source(path: Path, name: str, reading: Reading, expected: Collecti
     layout = find_layout(rows, name, expected, reading.header, reading.skip, separator in " \t")
     above = lines[: lines_read[layout.start]]
     offset = len("".join(above).encode(errors="surrogateescape"))
-    file = _File(name, separator, layout, pieces, offset, len(above))
-    source = Source(name, layout.columns, lambda: file.chunks(source), separator, layout.unnamed)
+    file, size = _File(name, separator, layout, pieces, offset, len(above)), path.stat().st_size
+
+    def share(span: text.Span) -> Iterator[Chunk]:
+        require_visible(path, size)
+        with reachable(name):
+            exact = spans.exact_span(path, span, size, separator)
+        return file.span_chunks(source, exact, size)
+
+    def shares() -> list[Share]:
+        whole = separator == " " or not text.can_be_cut(path, reading.encoding)
+        return [
+            partial(share, span)
+            for span in ([(0, size)] if whole else spans.spans_of(size, offset))
+        ]
+
+    source = Source(
+        name, layout.columns, lambda: file.chunks(source), separator, layout.unnamed, shares=shares
+    )
+    source.count = size // text.PIECE_BYTES + 2 if text.can_be_cut(path, "utf-8") else None
     layout.note_on(source)
     return source
 
@@ -42,18 +62,29 @@ class _File:
     name: str
     separator: str
     layout: Layout
-    pieces: Callable[[], Iterator[bytes]]
+    pieces: Callable[[text.Span], Iterator[bytes]]
     offset: int
     lines_above: int
+    span: text.Span = text.WHOLE
+
+    def span_chunks(self, source: Source, span: text.Span, size: int) -> Iterator[Chunk]:
+        """The last span has the footer. Any other must prove that it ends where a row does."""
+        rest = partial(replace(self, span=(span[0], sys.maxsize)).chunks, source)
+        if span[1] >= size:
+            return rest()
+        part = replace(self, span=span)
+        try:
+            runs = list(records.runs(part._below_header(), self.separator, self.name, strict=True))
+        except records.Irregular:
+            raise Tangled(rest) from None
+        return (partial(part._parse, run, number) for number, run in enumerate(runs))
 
     def chunks(self, source: Source) -> Iterator[Chunk]:
         runs = self._runs()
         number, run = 0, next(runs, b"")
         for following in runs:
-            if (
-                len(following) < text.PIECE_BYTES >> 8
-            ):  # A footer must not be left in a run of its own.
-                run += following
+            if len(following) < text.PIECE_BYTES >> 8:
+                run += following  # A footer must not be left in a run of its own.
                 continue
             yield partial(self._parse, run, number)
             number, run = number + 1, following
@@ -61,10 +92,19 @@ class _File:
             yield partial(self._parse, run, number)
 
     def _runs(self) -> Iterator[bytes]:
-        pieces, top = self.pieces(), b""
-        while len(top) <= self.offset and (piece := next(pieces, None)) is not None:
+        return records.runs(self._below_header(), self.separator, self.name)
+
+    def _below_header(self) -> Iterator[bytes]:
+        pieces, top, offset = self.pieces(self.span), b"", 0 if self.span[0] else self.offset
+        while len(top) <= offset and (piece := next(pieces, None)) is not None:
             top += piece
-        return records.runs(chain([top[self.offset :]], pieces), self.separator, self.name)
+        return chain([top[offset:]], pieces)
+
+    def _lines_before(self, number: int) -> int:
+        earlier = chain(self.pieces((0, self.span[0])), islice(self._runs(), number))
+        return sum(part.count(b"\n") for part in earlier) + (
+            0 if self.span[0] else self.lines_above
+        )
 
     def _without_footer(self, run: bytes, source: Source) -> bytes:
         start = records.last_rows_start(run, LAST_ROWS)
@@ -134,9 +174,8 @@ class _File:
         width = len(self.layout.columns)
         for row, above in zip(*records.parsed(lines, self.separator, self.name), strict=False):
             if "".join(row[width:]).strip():
-                earlier = sum(part.count(b"\n") for part in islice(self._runs(), number))
                 raise InputError(
-                    f"Line {self.lines_above + earlier + above + 1} of {self.name} has "
+                    f"Line {self._lines_before(number) + above + 1} of {self.name} has "
                     f"{len(row)} cells, but the table has {counted(width, 'column')}. Put quotes "
                     f"around cells that hold {self.separator!r}, or pass --separator or --skip."
                 ) from error

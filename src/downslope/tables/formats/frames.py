@@ -3,18 +3,25 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import date, time, timedelta
 from functools import partial
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from downslope.data.places import Share
 from downslope.errors import InputError
+from downslope.tables.formats.locations import reachable, require_visible
 from downslope.tables.formats.source import Chunk, Request, Source
 from downslope.tables.names import distinct_names
 
 _CHUNK_CELLS = 1 << 20
+SHARE_CHUNKS = 8
+_MOST_SHARES = 2000
 
 
 def frame_source(
@@ -25,17 +32,40 @@ def frame_source(
         frame = table if isinstance(table, pl.DataFrame | pl.LazyFrame) else _converted(table)
         given = frame.collect_schema().names()
     columns = distinct_names(given)
-    step = max(_CHUNK_CELLS // max(len(columns), 1), 1000)
-
-    def chunks() -> Iterator[Chunk]:
-        with readable(name):
-            for batch in batches() if batches else _batches(frame, step):
-                if columns != given:
-                    batch = batch.rename(dict(zip(given, columns, strict=True)))
-                yield partial(_selected, batch)
-
     unnamed = frozenset(new for old, new in zip(given, columns, strict=True) if not old.strip())
+    chunks = partial(_chunks, batches or partial(_batches, frame), columns, name)
     return Source(name, columns, chunks, unnamed=unnamed)
+
+
+def file_source(scan: Callable[..., pl.LazyFrame], path: Path, name: str) -> Source:
+    """Parquet or Arrow, of which each worker reads a run of rows."""
+    source = scanned_source(partial(scan, str(path), glob=False), name)
+    columns, size = source.columns, path.stat().st_size
+    with readable(name):
+        rows = scan(str(path), glob=False).select(pl.len()).collect().item()
+
+    def run(start: int, stop: int) -> Iterator[pl.DataFrame]:
+        require_visible(path, size)
+        yield from _batches(scan(str(path), glob=False).slice(start, stop - start))
+
+    def shares() -> list[Share]:
+        count = min(max(round(rows / _step(len(columns)) / SHARE_CHUNKS), 1), _MOST_SHARES)
+        runs = pairwise(rows * part // count for part in range(count + 1))
+        return [partial(_chunks, partial(run, *own), columns, name) for own in runs]
+
+    return replace(source, shares=shares, count=rows // _step(len(columns)) + 1)
+
+
+def dask_source(table: Any) -> Source:
+    """Without workers, its partitions are computed here, one at a time."""
+    from dask.delayed import delayed
+
+    def batches() -> Iterator[pl.DataFrame]:
+        return (own for part in table.to_delayed() for own in _batches(_converted(part.compute())))
+
+    source = frame_source(table._meta, batches=batches)
+    chunks_of = delayed(partial(_partition_chunks, source.columns, source.name))
+    return replace(source, shares=lambda: list(map(chunks_of, table.to_delayed())))
 
 
 def scanned_source(scan: Callable[[], pl.LazyFrame | pl.DataFrame], name: str) -> Source:
@@ -47,16 +77,36 @@ def scanned_source(scan: Callable[[], pl.LazyFrame | pl.DataFrame], name: str) -
 @contextmanager
 def readable(name: str) -> Iterator[None]:
     try:
-        yield
+        with reachable(name):
+            yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).splitlines()[0][:200] if str(error) else "it is damaged"
         raise InputError(f"Cannot read {name}: {reason}. Save or export it again.") from error
 
 
-def _batches(frame: pl.DataFrame | pl.LazyFrame, rows: int) -> Iterable[pl.DataFrame]:
+def _chunks(
+    batches: Callable[[], Iterable[pl.DataFrame]], columns: list[str], name: str
+) -> Iterator[Chunk]:
+    with readable(name):
+        for batch in batches():
+            if columns != batch.columns:
+                batch = batch.rename(dict(zip(batch.columns, columns, strict=True)))
+            yield partial(_selected, batch)
+
+
+def _partition_chunks(columns: list[str], name: str, partition: Any) -> list[Chunk]:
+    return list(_chunks(partial(_batches, _converted(partition)), columns, name))
+
+
+def _batches(frame: pl.DataFrame | pl.LazyFrame) -> Iterable[pl.DataFrame]:
+    rows = _step(len(frame.collect_schema()))
     if isinstance(frame, pl.DataFrame):
         return frame.iter_slices(rows)
     return frame.collect_batches(chunk_size=rows)
+
+
+def _step(columns: int) -> int:
+    return max(_CHUNK_CELLS // max(columns, 1), 1000)
 
 
 def _selected(batch: pl.DataFrame, request: Request) -> pl.DataFrame:

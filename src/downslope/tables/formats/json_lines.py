@@ -2,17 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from downslope.data.places import Share
 from downslope.errors import InputError
 from downslope.tables import limits
 from downslope.tables.formats import records, text
 from downslope.tables.formats.frames import frame_source, readable, scanned_source
-from downslope.tables.formats.source import Source
+from downslope.tables.formats.locations import require_visible
+from downslope.tables.formats.source import Chunk, Source
 from downslope.tables.options import Reading
 
 # Python's own json module writes these for a gap, though JSON has no such word.
@@ -23,9 +26,11 @@ _KEY = re.compile(rb'[{,]\s*"([^"]*)"\s*:')
 def json_source(path: Path, name: str, reading: Reading) -> Source:
     """Types come from every row, so that a late decimal or a late key is not lost."""
 
+    encoding = reading.encoding
+
     def runs() -> Iterator[bytes]:
         carry = b""
-        for piece in text.utf8_pieces(path, name, reading.encoding):
+        for piece in text.utf8_pieces(path, name, encoding):
             whole, _, carry = (carry + piece.replace(b"\r", b"\n")).rpartition(b"\n")
             yield _BARE_NAN.sub(b'": null', whole)
         yield _BARE_NAN.sub(b'": null', carry)
@@ -56,7 +61,12 @@ def json_source(path: Path, name: str, reading: Reading) -> Source:
     def batches() -> Iterator[pl.DataFrame]:
         return (pl.read_ndjson(run, schema=shape.schema) for run in runs() if run.strip())
 
-    return frame_source(shape, name, batches)
+    def share(size: int, chunks: Share) -> Iterable[Chunk]:
+        require_visible(path, size)
+        return chunks()
+
+    source = frame_source(shape, name, batches)
+    return replace(source, shares=lambda: [partial(share, path.stat().st_size, source.chunks)])
 
 
 def _name_the_bad_line(path: Path, name: str, reading: Reading) -> None:

@@ -16,6 +16,10 @@ from downslope.tables.formats import text
 _QUOTE, _RETURN, _NEWLINE = b'"\r\n'
 
 
+class Irregular(Exception):  # noqa: N818
+    """The text breaks RFC 4180, or ends inside quotes."""
+
+
 def lines_of(content: str) -> list[str]:
     """With their ends. `str.splitlines` would also split at form feeds and the like."""
     return io.StringIO(content, newline="").readlines()
@@ -43,13 +47,17 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def runs(pieces: Iterator[bytes], separator: str, name: str) -> Iterator[bytes]:
+def runs(
+    pieces: Iterator[bytes], separator: str, name: str, strict: bool = False
+) -> Iterator[bytes]:
     """Whole rows in RFC 4180 form. From the first departure on, the rest is rewritten."""
     carry, piece = b"", next(pieces, None)
     while piece is not None:
         following = next(pieces, None)
         buffer = carry + piece
-        end = None if separator == " " else _strict_end(buffer, separator, following is None)
+        end = None if separator == " " else strict_end(buffer, separator, following is None)
+        if end is None and strict:
+            raise Irregular
         if end is None:
             rest = chain([buffer], [] if following is None else [following], pieces)
             yield from _rewritten(rest, separator, name)
@@ -79,7 +87,7 @@ def too_long(name: str) -> InputError:
     )
 
 
-def _strict_end(buffer: bytes, separator: str, last: bool) -> int | None:
+def strict_end(buffer: bytes, separator: str, last: bool) -> int | None:
     """The end of the last whole row, or None for a lone CR or a quote inside a bare cell."""
     content = np.frombuffer(buffer, np.uint8)
     if b"\r" in buffer and (content[np.flatnonzero(content[:-1] == _RETURN) + 1] != _NEWLINE).any():

@@ -1,11 +1,12 @@
 """What every format gives the rest of the package: names, and cells in chunks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
+from downslope.data.places import Share
 from downslope.notes import Note
 
 
@@ -33,6 +34,13 @@ class Source:
     unnamed: frozenset[str] = frozenset()
     notes: dict[str, Note] = field(default_factory=dict)  # By message: chunks may be read twice.
     doubts: set[str] = field(default_factory=set)  # "summary": the last row may be one.
+    # The same chunks, in parts that workers can read for themselves.
+    shares: Callable[[], Iterable[Share]] | None = None
+    count: int | None = None  # About how many chunks there are.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the means to read it, which may hold a whole frame, when it goes to a worker."""
+        return vars(self) | {"chunks": None, "shares": None}
 
     def note(self, code: str, message: str) -> None:
         self.notes[message] = Note(code, [], message)

@@ -9,22 +9,27 @@ from functools import partial
 from importlib import import_module
 from itertools import chain, repeat, takewhile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from downslope.errors import InputError
+from downslope.files import is_url
+from downslope.tables.formats.locations import reachable
 
+Span: TypeAlias = tuple[int, int]  # Of bytes.
+
+WHOLE = (0, sys.maxsize)
 PIECE_BYTES = 16 << 20
 _FIRST_BYTES = 2 << 20
 _GUESSES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
-def utf8_pieces(path: Path, name: str, encoding: str | None) -> Iterator[bytes]:
+def utf8_pieces(path: Path, name: str, encoding: str | None, span: Span = WHOLE) -> Iterator[bytes]:
     """The file's text. The encoding is guessed at the first piece that is not plain ASCII."""
     decoder = None
-    for piece in unpacked_pieces(path, name, PIECE_BYTES):
+    for piece in unpacked_pieces(path, name, PIECE_BYTES, span):
         if encoding is None and not (piece.isascii() and b"\0" not in piece[:2]):
             encoding = _guess(piece)
         if encoding is None or codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
@@ -44,33 +49,50 @@ def undecodable(name: str) -> InputError:
     )
 
 
-def unpacked_pieces(path: Path, name: str, size: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
+def unpacked_pieces(path: Path, name: str, size: int, span: Span = WHOLE) -> Iterator[bytes]:
+    """Only a file that `can_be_cut` has spans."""
+    with reachable(name), path.open("rb") as file:
         stream: Any = file
         damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
-        if file.peek().startswith(_GZIP):
+        start = file.read(4)
+        file.seek(span[0])
+        if start.startswith(_GZIP):
             stream = gzip.open(file)  # noqa: SIM115
-        elif file.peek().startswith(_ZSTD):
+        elif start.startswith(_ZSTD):
             zstd = import_module(
                 "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
             )
             stream, damage = zstd.open(file), (*damage, zstd.ZstdError)
-        read = partial(_whole_lines, file) if stream is file else stream.read
+        read = partial(_whole_lines, file, span[1]) if stream is file else stream.read
         # The first piece is small, since it is also read on its own to survey the table.
-        sizes = chain([min(size, _FIRST_BYTES)], repeat(size))
+        sizes = chain([min(size, _FIRST_BYTES)] * (span == WHOLE), repeat(size))
         try:
             yield from takewhile(bool, map(read, sizes))
         except damage as error:
+            if is_url(name):
+                raise
             raise InputError(f"Cannot read {name}: {error}. Copy or export it again.") from error
 
 
-def _whole_lines(file: IO[bytes], size: int) -> bytes:
+def can_be_cut(path: Path, encoding: str | None) -> bool:
+    """Whether the bytes after any line end make sense by themselves."""
+    with path.open("rb") as file:
+        start = file.read(4)
+    packed_or_wide = start.startswith((_GZIP, _ZSTD, b"\xff\xfe", b"\xfe\xff")) or b"\0" in start
+    return not packed_or_wide and codecs.lookup(encoding or "utf-8").name.startswith(
+        ("utf-8", "cp125", "iso8859")
+    )
+
+
+def _whole_lines(file: IO[bytes], stop: int, size: int) -> bytes:
     """Ending where a line does spares the copying that a leftover part of one would cause."""
     start = file.tell()
+    if stop - start <= 1.25 * size:
+        return file.read(stop - start)
     file.seek(start + size)
-    extra = len(file.readline(size))
+    extra = file.read(1 << 16).find(b"\n") + 1
     file.seek(start)
-    return file.read(size + extra)
+    return file.read(min(size + extra, stop - start))
 
 
 def _guess(piece: bytes) -> str:

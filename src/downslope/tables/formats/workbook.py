@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fastexcel
 import polars as pl
@@ -26,7 +26,8 @@ _THREE_DECIMALS = r"\.\d{3}$"
 
 def workbook_source(path: Path, name: str, reading: Reading, expected: Collection[str]) -> Source:
     try:
-        _check_size(path, name)
+        with path.open("rb") as file:
+            _check_size(file, name)
         book = fastexcel.read_excel(path.read_bytes())
         sheet = _sheet(book, name, reading.sheet, expected)
         # As text, numbers are cut to nine decimals, so they are read as numbers too.
@@ -92,11 +93,11 @@ def _sheet(book: Any, name: str, wanted: str | int | None, expected: Collection[
     return candidates[0]
 
 
-def _check_size(path: Path, name: str) -> None:
-    if not zipfile.is_zipfile(path):
+def _check_size(file: IO[bytes], name: str) -> None:
+    if not zipfile.is_zipfile(file):
         return  # The old .xls format is not compressed and has at most 65,536 x 256 cells.
     advice = "Delete stray cells far from the table, or save the sheet as CSV."
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(file) as archive:
         if (size := sum(part.file_size for part in archive.infolist())) > limits.WORKBOOK_BYTES:
             raise InputError(
                 f"{name} unpacks to {size >> 20:,} MB; the limit is "
