@@ -17,6 +17,9 @@ SUITES = {
     "clustering": "clusters",
     "ica": "ica",
     "rooms": "rooms",
+    "memory": "scale",
+    "levels": "levels",
+    "workers": "workers",
 }
 
 

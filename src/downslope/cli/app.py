@@ -96,6 +96,7 @@ def predict(**options: Any) -> None:
 def score(model: str, as_json: bool, **options: Any) -> None:
     """Measure a model's error on rows whose target is known."""
     from downslope.cli.output import show, show_json
+    from downslope.report.plain import plain
     from downslope.report.terminal import score_summary
 
     loaded = downslope.load(model)
@@ -104,7 +105,7 @@ def score(model: str, as_json: bool, **options: Any) -> None:
     with progress_bar(), stage("Scoring"):
         scores = loaded.score(**options)
     if as_json:
-        show_json(scores)
+        show_json(plain(scores))
     else:
         show(score_summary(scores, loaded.as_dict()))
 

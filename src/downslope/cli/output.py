@@ -15,7 +15,6 @@ from downslope.data.store import no_room
 from downslope.errors import InputError
 from downslope.files import SOUND_ENDING, TABLE_ENDING, check_output, is_url
 from downslope.notes import listing
-from downslope.report.plain import plain
 from downslope.report.text import inert
 
 
@@ -55,7 +54,7 @@ def show(text: str, written: Iterable[Path] = ()) -> None:
 
 
 def show_json(content: Any) -> None:
-    _print(json.dumps(plain(content), allow_nan=False))
+    _print(json.dumps(content, allow_nan=False))
 
 
 @contextmanager

@@ -19,10 +19,10 @@ def on_separation(problem: Problem, fit: Fit, spreads: Floats) -> Note:
     assert fit.runaway is not None
     encoding, pull = problem.encoding, dict[str, float]()
     sizes = np.abs(fit.runaway).max(axis=1) * spreads
-    for term in encoding.fitted_terms:
-        for at, _ in term:
+    for family in encoding.families:
+        for at, _ in family:
             name = encoding.inputs[at].name
-            pull[name] = max(pull.get(name, 0.0), sizes[encoding.slot(term)])
+            pull[name] = sizes[encoding.slots(family, fitted=True)].max(initial=pull.get(name, 0.0))
     columns = sorted((n for n in pull if pull[n] >= 0.02 * sizes.max()), key=lambda n: -pull[n])
     if fit.stopped == "complete":
         message = (

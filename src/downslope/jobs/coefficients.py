@@ -17,6 +17,7 @@ from downslope.solve.extended import Extended
 from downslope.tables.encoding import Encoding
 from downslope.tables.terms import Terms
 
+_MANY_TERMS = 5000
 _FIGURES = ["estimate", "std_error", "statistic", "p_value", "low", "high"]
 
 
@@ -30,6 +31,7 @@ class Estimates:
     freedom: float = math.inf
     redundant: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     relations: Floats | None = None
+    own_variances: Floats | None = None  # By slot, what an absorbed category adds to its term's.
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ def tabulate(encoding: Encoding, found: Estimates, target: Target) -> Tabulated:
         if found.roots is not None:
             root = found.roots[predictor]
             errors = _lengths(without_dropped(terms.of(root)))
+            if found.own_variances is not None:
+                errors = np.hypot(errors, np.sqrt(found.own_variances[terms.slots]))
             errors[dropped] = np.nan
             # Near-twins get huge effects that cancel, so only the part that is certain counts.
             size = np.maximum(size - 2 * _lengths(design.deviations(root)), 1e-6 * size)
@@ -84,17 +88,28 @@ def tabulate(encoding: Encoding, found: Estimates, target: Target) -> Tabulated:
         table.insert_column(
             0, pl.Series("class", np.repeat((target.classes or [])[1:], len(terms.names)))
         )
-    ranking = order[effects[order] >= 0].tolist()
-    columns = (name for row in ranking for name in terms.columns(row % len(terms.names)))
+    ranking = order[effects[order] >= 0]
+    rows = ranking % len(terms.names)
+    firsts = rows[np.sort(np.unique(terms.families[rows], return_index=True)[1])]
+    columns = (name for row in firsts for name in terms.columns(row))
     return Tabulated(
-        table, ranking, list(dict.fromkeys(columns)), np.tile(own_sizes, len(tables)), notes
+        table,
+        ranking.tolist(),
+        list(dict.fromkeys(columns)),
+        np.tile(own_sizes, len(tables)),
+        notes,
     )
 
 
 def _table(names: list[str], estimates: Floats, errors: Floats, freedom: float) -> pl.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
         statistics = estimates / errors
-    tails = np.array([t_tails(value, freedom) for value in statistics.tolist()])
+    if len(names) > _MANY_TERMS:  # Then SciPy's speed makes up for the time taken to import it.
+        from scipy.special import stdtr
+
+        tails = 2 * stdtr(freedom, -np.abs(statistics))
+    else:
+        tails = np.array([t_tails(value, freedom) for value in statistics.tolist()])
     reach = t_reach(0.95, freedom) * errors
     figures = (estimates, errors, statistics, tails, estimates - reach, estimates + reach)
     columns = (

@@ -65,6 +65,7 @@ def descend(
         intercept=intercept,
         task=task,
         positive=positive,
+        solver="descent",
         seed=seed,
     )
     with thread_limit(threads):

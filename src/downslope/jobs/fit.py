@@ -147,7 +147,8 @@ def _solved(problem: Problem) -> tuple[Choice, Outcome, list[Note]]:
     solve = classify if problem.target.classes else regress
     terms = problem.encoding.term_count
     if options.penalty == 0 and not options.tune:
-        if terms > min(problem.census.observations, limits.TERMS / (problem.classes - 1)):
+        most = min(problem.census.observations, limits.TERMS / (problem.classes - 1))
+        if terms > most and problem.encoding.crowded is None:
             rows = counted(problem.census.rows, "row")
             notes.append(
                 Note("many_terms", [], f"Used ridge: {terms:,} terms are many for {rows}.")

@@ -6,10 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Floats
+from downslope.data.block import Block
+from downslope.data.piles import Pile
 from downslope.jobs.problem import Problem
+from downslope.learn.absorbed import Absorbed
 from downslope.learn.linear import Solution
-from downslope.learn.matrix import Tile
-from downslope.learn.sandwich import clustered_middle, covariance_root, robust_middle
+from downslope.learn.matrix import Matrix, Tile
+from downslope.learn.sandwich import (
+    clustered_middle,
+    covariance_root,
+    robust_middle,
+    scores_middle,
+    whitened_clustered_middle,
+)
 from downslope.solve.distributions import f_tail
 
 
@@ -21,12 +30,13 @@ class Uncertainty:
 
 
 def uncertainty(
-    problem: Problem, solution: Solution, variance: float, freedom: float
+    problem: Problem, solution: Solution | Absorbed, variance: float, freedom: float
 ) -> Uncertainty:
     root, matrix, groups = solution.root, problem.matrix, problem.groups
     if not variance or not (groups or problem.options.errors == "robust"):
         return Uncertainty(root * math.sqrt(variance), freedom)
     coefficients, count = solution.coefficients.high[:, 0], problem.census.observations
+    levels = solution.own_variances if isinstance(solution, Absorbed) else np.zeros(len(root))
 
     def scores(tile: Tile) -> Floats:
         return tile.weighted(tile.block.targets - tile.times(coefficients)[:, None])
@@ -36,7 +46,7 @@ def uncertainty(
         weights = tile.weighted(np.ones(len(own)))
         suspects = np.flatnonzero(own**2 < 1e-12 * variance * weights)
         few = Tile(tile.design, tile.block.take(suspects), tile.dense[suspects])
-        alone = suspects[few.weighted(few.lengths(root)) > 1 - 1e-7]
+        alone = suspects[few.weighted(few.lengths(root) + few.times(levels)) > 1 - 1e-7]
         result = np.zeros(len(own))
         result[alone] = variance * weights[alone]
         return result
@@ -46,9 +56,18 @@ def uncertainty(
         observed = own**2 / (1 if counts is None else counts) * count / freedom
         return pooled(tile, own) + (0 if groups else observed)
 
+    correction = groups / (groups - 1) * (count - 1) / freedom
+    if isinstance(solution, Absorbed):
+        middle = scores_middle(matrix, root[:, None], lambda t: np.sqrt(variances(t))[:, None])
+        if groups:
+            if _levels_within_groups(matrix):  # Then they cost no freedom, as groups are the units.
+                correction *= freedom / (freedom + len(solution.precisions) - 1)
+            middle += correction * whitened_clustered_middle(matrix, root, scores, groups)
+        return Uncertainty(
+            covariance_root(root, middle), groups - 1 if groups else freedom, math.nan
+        )
     middle = robust_middle(matrix, root, variances, solution.sums.extended)
     if groups:
-        correction = groups / (groups - 1) * (count - 1) / freedom
         middle += correction * clustered_middle(matrix, root, scores, groups)
     design = matrix.design
     tested = slice(int(design.intercept), None)
@@ -57,6 +76,18 @@ def uncertainty(
     testable = len(values) and values[0] > 1e-12 * values[-1]
     f = float(((whitened @ vectors) ** 2 / values).mean()) if testable else math.nan
     return Uncertainty(covariance_root(root, middle), groups - 1 if groups else freedom, f)
+
+
+def _levels_within_groups(matrix: Matrix) -> bool:
+    factor = matrix.design.factors[matrix.design.crowded or 0]
+
+    def powers(block: Block) -> Pile:
+        assert block.codes is not None and block.groups is not None
+        codes, marks = block.codes[:, factor.categories[0]], np.cos(block.groups)
+        return Pile((3, factor.size), [(0, codes, None), (1, codes, marks), (2, codes, marks**2)])
+
+    rows, sums, squares = matrix.data.summarise(powers).settled()
+    return bool((squares - sums**2 / rows < 1e-10 * rows).all())
 
 
 def fit_scores(

@@ -93,7 +93,10 @@ def _for_classes(
 def _leverage(tile: Tile, outcome: Outcome) -> Floats:
     if outcome.inverse_root is None:
         return np.zeros(len(tile.block))
-    return np.minimum(tile.lengths(outcome.inverse_root) * tile.block.precisions(), 1.0)
+    lengths, line = tile.lengths(outcome.inverse_root), outcome.rule
+    if isinstance(line, Line) and line.level_variances is not None and line.variance:
+        lengths += tile.times(line.level_variances) / line.variance
+    return np.minimum(lengths * tile.block.precisions(), 1.0)
 
 
 def _grid(problem: Problem, place: int) -> Floats:

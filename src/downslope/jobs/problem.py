@@ -31,6 +31,11 @@ from downslope.tables.sources import open_table
 from downslope.tables.table import Cells, Table
 from downslope.tables.transforms import Transform
 
+_ABSORBING = (
+    "One category may go past it, if it is in no interaction and its levels times the other "
+    f"terms are under {limits.ABSORBED_CELLS:,}. "
+)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -93,6 +98,8 @@ def prepare(data: Any, options: Options, reading: Reading) -> Problem:
     names = [name for name in roles.inputs if name in inputs]
     interactions = [[names.index(name) for name in both] for both in roles.interactions]
     encoding = Encoding([inputs[name] for name in names], interactions, options.intercept)
+    by_moments = not question.target.classes and options.solver in ("auto", "normal")
+    encoding = replace(encoding, absorbing=by_moments and encoding.term_count < census.rows)
     check_size(encoding, census.rows, len(question.target.classes or ()))
     notes = [*table.notes, *remarks.on_rows(census), *remarks.on_gaps(census, selection)]
     raw = _dealt(selection, census, question, options.seed)
@@ -124,13 +131,18 @@ def check_size(encoding: Encoding, rows: int, classes: int) -> None:
     terms = encoding.term_count
     if not terms:
         raise InputError("There is nothing to fit: no intercept and no usable column.")
+    if encoding.crowded is not None:
+        return
     most = limits.TERMS if rows > limits.TERMS else limits.WIDE_CELLS // max(rows, 500)
+    if classes and terms < rows:  # Ridge then works by passes, with no matrix over the terms.
+        most = max(most, limits.LEVELS // (classes - 1))
     if terms > (most := min(most, limits.WIDE_CELLS // 100 // max(classes - 1, 1))):
         widest = sorted(encoding.categories, key=lambda column: -len(column.levels))[:3]
         levels = listing(f"{column.name} has {len(column.levels):,} levels" for column in widest)
         raise InputError(
             f"This model has {terms:,} terms{levels and f' ({levels})'}; the limit for "
             f"{counted(rows, 'row')} is {most:,}. "
+            f"{_ABSORBING * (terms < rows and not classes)}"
             "Use --ignore, a lower --degree or fewer interactions."
         )
 

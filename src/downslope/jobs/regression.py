@@ -14,9 +14,10 @@ from downslope.jobs.inference import fit_scores, uncertainty
 from downslope.jobs.outcome import HeldOut, Outcome, errors_named, penalty_named
 from downslope.jobs.problem import Problem
 from downslope.jobs.solvers import descended, wants_descent
-from downslope.learn.linear import Sums, fold_coefficients, least_squares, residual_squares, summed
+from downslope.learn.absorbed import Absorbed, LevelSums, absorbed_least_squares
+from downslope.learn.linear import Solution, Sums, least_squares, residual_squares
 from downslope.learn.matrix import Tile
-from downslope.learn.ridge import ridge_path, spreads_in, term_spreads
+from downslope.learn.ridge import effective_terms, ridge_path, ridge_sums, spreads_in, term_spreads
 from downslope.learn.surfaces import Surface
 from downslope.learn.wide import reduced
 from downslope.models.bands import Bands
@@ -37,6 +38,7 @@ class _Fit:
     folds: Floats
     notes: list[Note]
     inverse_root: Floats | None = None
+    level_variances: Floats | None = None
 
 
 def regress(problem: Problem, penalty: float, held_out: HeldOut | None = None) -> Outcome:
@@ -64,7 +66,11 @@ def regress(problem: Problem, penalty: float, held_out: HeldOut | None = None) -
     if found.roots is not None:
         variance = fit.scores["residual_sd"] ** 2
         line = replace(
-            line, covariance_root=found.roots[0], variance=variance, freedom=found.freedom
+            line,
+            covariance_root=found.roots[0],
+            variance=variance,
+            freedom=found.freedom,
+            level_variances=fit.level_variances,
         )
     elif penalty != 0:
         line = replace(line, bands=_bands(problem, fit.folds, line.usual_weight))
@@ -95,15 +101,19 @@ def _least_squares(problem: Problem) -> _Fit:
     matrix, design = problem.matrix, problem.encoding.design
     free = matrix.rows * (design.dense_width + len(design.factors) + 1) <= _FREE_CELLS
     free = free and design.size <= 400
-    solution = least_squares(matrix, target_centre(problem), extended=free, for_inference=True)
+    solution: Solution | Absorbed
+    if design.crowded is None:
+        solution = least_squares(matrix, target_centre(problem), extended=free, for_inference=True)
+    else:
+        solution = absorbed_least_squares(matrix, target_centre(problem))
     method = "weighted least squares" if problem.roles.weights else "least squares"
-    if wants_descent(problem):
+    if isinstance(solution, Solution) and wants_descent(problem):
         distinct = matrix.over(design.terms[solution.whitening.kept])
         surface = Surface.of(distinct, solution.gram.high, float(target_centre(problem)[0]))
         found, how = descended(problem, surface, solution.coefficients.high)
         method, squares = method + how, residual_squares(matrix, found)
         solution = replace(solution, coefficients=Extended.of(found), residual_squares=squares)
-    terms, residual = int(solution.whitening.kept.sum()), float(solution.residual_squares[0])
+    terms, residual = solution.rank, float(solution.residual_squares[0])
     freedom = problem.census.observations - terms
     known = uncertainty(problem, solution, residual / freedom, freedom) if freedom > 0 else None
     spreads = spreads_in(solution.gram.high, design)
@@ -113,9 +123,9 @@ def _least_squares(problem: Problem) -> _Fit:
     if known:
         estimates = replace(estimates, roots=[known.root], freedom=known.freedom)
     scores = fit_scores(problem, solution.gram.high, residual, terms, known)
-    folds = fold_coefficients(solution, spreads)
+    folds = solution.fold_coefficients(spreads)
     notes = cautions.on_giveaway_numbers(problem, solution.gram.high)
-    return _Fit(
+    fit = _Fit(
         method + errors_named(problem),
         estimates,
         scores,
@@ -124,22 +134,46 @@ def _least_squares(problem: Problem) -> _Fit:
         notes,
         solution.root,
     )
+    return _with_levels(problem, fit, solution) if isinstance(solution, Absorbed) and known else fit
+
+
+def _with_levels(problem: Problem, fit: _Fit, solution: Absorbed) -> _Fit:
+    """Each level's mean has an error of its own, and every term is measured from the first's."""
+    design = problem.encoding.design
+    slots, variances = design.crowded_slots, solution.own_variances * fit.scores["residual_sd"] ** 2
+    own, notes = variances.copy(), fit.notes
+    if problem.groups or problem.options.errors == "robust":
+        name = problem.encoding.categories[design.factors[design.crowded or 0].categories[0]].name
+        message = f"The levels of {name} are too many to be given robust or clustered errors."
+        own[slots], notes = np.nan, [*notes, Note("many_levels", [name], message)]
+    if design.intercept:
+        own[0] = own[slots.start]
+        own[slots] += own[0]
+    return replace(
+        fit,
+        estimates=replace(fit.estimates, own_variances=own),
+        notes=notes,
+        level_variances=variances,
+    )
 
 
 def _ridge(problem: Problem, penalty: float) -> _Fit:
     spreads = term_spreads(problem.matrix)
     narrow = reduced(problem.matrix, spreads)
-    sums = summed(narrow.matrix, target_centre(problem), by_fold=True)
-    parts = [sums, *map(sums.without, range(FOLDS))]
+    whole = ridge_sums(narrow.matrix, target_centre(problem))
+    parts = [whole.without(*folds) for folds in [(), *zip(range(FOLDS))]]
     paths = [ridge_path(part, narrow.spreads, np.array([penalty])) for part in parts]
-    fits, how = np.hstack([coefficients[:, 0] for coefficients, _ in paths]), ""
+    fits, how = np.hstack([coefficients[:, 0] for coefficients in paths]), ""
+    sums = whole.rest if isinstance(whole, LevelSums) else whole
     if wants_descent(problem):
         centre, stiffness = float(sums.target_centre[0]), penalty * narrow.spreads**2
         surface = Surface.of(narrow.matrix, sums.gram().high, centre, stiffness)
         fits[:, :1], how = descended(problem, surface, fits[:, :1].copy())
     fits = narrow.restore(fits)
     residual = float(residual_squares(problem.matrix, fits[:, :1])[0])
-    scores = fit_scores(problem, sums.gram().high, residual, float(paths[0][1][0]), None)
+    scores = fit_scores(
+        problem, sums.gram().high, residual, effective_terms(whole, narrow.spreads, penalty), None
+    )
     estimates = Estimates(Extended.of(fits[:, :1]), spreads)
     method = "ridge regression" + penalty_named(problem, penalty) + how
     return _Fit(method, estimates, scores | {"penalty": penalty}, sums, fits[:, 1:], [])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -45,6 +45,7 @@ class Design:
     factors: tuple[Factor, ...] = ()
     flags: tuple[int, ...] = ()  # Numbers that mark gaps, and are penalised as levels are.
     shares: tuple[Floats, ...] = ()  # For each category, the share of rows at each level.
+    crowded: int | None = None  # A factor of so many levels that it is best `absorbed`.
 
     @property
     def intercept(self) -> bool:
@@ -62,6 +63,23 @@ class Design:
     @property
     def size(self) -> int:
         return self.factor_slots[-1].stop if self.factors else 1 + self.dense_width
+
+    @property
+    def crowded_slots(self) -> slice:
+        assert self.crowded is not None
+        return self.factor_slots[self.crowded]
+
+    def uncrowded(self) -> Design:
+        """Without that factor."""
+        slots, terms = self.crowded_slots, self.terms
+        terms = terms[(terms < slots.start) | (terms >= slots.stop)]
+        factors = tuple(own for at, own in enumerate(self.factors) if at != self.crowded)
+        return replace(
+            self,
+            terms=terms - (terms >= slots.stop) * (slots.stop - slots.start),
+            factors=factors,
+            crowded=None,
+        )
 
     def in_slots(self, by_term: Floats) -> Floats:
         """Spread rows that follow `terms` over all the slots."""

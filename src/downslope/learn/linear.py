@@ -56,6 +56,10 @@ class Solution:
     residual_squares: Floats
 
     @property
+    def rank(self) -> int:
+        return int(self.whitening.kept.sum())
+
+    @property
     def root(self) -> Floats:
         """`root @ root.T` is (XᵀWX)⁻¹."""
         return self.sums.design.in_slots(self.whitening.root)
@@ -67,6 +71,19 @@ class Solution:
     @property
     def redundant(self) -> Indices:
         return self.sums.design.terms[~self.whitening.kept]
+
+    def fold_coefficients(self, spreads: Floats) -> Floats:
+        """The fit without each fold in turn, as slots x folds.
+
+        Where the remaining rows leave an effect undetermined it is made as small as can be, so a
+        level that only the fold has is treated as `predict` treats an unseen one.
+        """
+        design, fits = self.sums.design, []
+        for fold in range(len(self.sums.parts)):
+            part = solve(self.sums.without(fold))
+            both = np.hstack([part.coefficients.high, part.relations])
+            fits.append(smallest(both, design.deviations(both) * spreads[:, None], 1))
+        return np.hstack(fits)
 
 
 def least_squares(
@@ -121,20 +138,6 @@ def _solve(sums: Sums) -> Solution:
     coefficients = Extended(design.in_slots(estimate.high), design.in_slots(estimate.low))
     coefficients[0] = coefficients[0] + sums.target_centre
     return Solution(sums, gram, whitening, coefficients, residual)
-
-
-def fold_coefficients(solution: Solution, spreads: Floats) -> Floats:
-    """The fit without each fold in turn, as slots x folds.
-
-    Where the remaining rows leave an effect undetermined it is made as small as can be, so a
-    level that only the fold has is treated as `predict` treats an unseen one.
-    """
-    design, fits = solution.sums.design, []
-    for fold in range(len(solution.sums.parts)):
-        part = solve(solution.sums.without(fold))
-        both = np.hstack([part.coefficients.high, part.relations])
-        fits.append(smallest(both, design.deviations(both) * spreads[:, None], 1))
-    return np.hstack(fits)
 
 
 def residual_squares(matrix: Matrix, coefficients: Floats) -> Floats:

@@ -7,8 +7,9 @@ One eigendecomposition of the moments answers every penalty.
 import numpy as np
 
 from downslope.arrays import Floats
+from downslope.learn.absorbed import LevelSums, absorb
 from downslope.learn.design import Design
-from downslope.learn.linear import Sums
+from downslope.learn.linear import Sums, summed
 from downslope.learn.matrix import Matrix, Tile
 
 
@@ -39,8 +40,36 @@ def _spreads(design: Design, weight: float, sums: Floats, squares: Floats) -> Fl
     return np.concatenate([[0.0], dense, *levels])
 
 
-def ridge_path(sums: Sums, spreads: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-    """Coefficients (slots x targets x penalties) and the effective number of terms."""
+def ridge_sums(matrix: Matrix, target_centre: Floats) -> Sums | LevelSums:
+    """By fold."""
+    if matrix.design.crowded is None:
+        return summed(matrix, target_centre, by_fold=True)
+    return LevelSums.of(matrix, target_centre)
+
+
+def effective_terms(sums: Sums | LevelSums, spreads: Floats, penalty: float) -> float:
+    if isinstance(sums, LevelSums):
+        return absorb(sums, penalty, spreads).effective_terms(spreads)
+    values = _spectrum(sums, spreads)[0]
+    return sums.design.intercept + float((values / (values + penalty)).sum())
+
+
+def ridge_path(sums: Sums | LevelSums, spreads: Floats, penalties: Floats) -> Floats:
+    """Coefficients, as slots x targets x penalties."""
+    if isinstance(sums, LevelSums):
+        return np.stack([absorb(sums, own, spreads).coefficients.high for own in penalties], axis=2)
+    design, (values, vectors, across, means) = sums.design, _spectrum(sums, spreads)
+    terms = design.terms[design.terms > 0]
+    shrunk = (vectors.T @ across)[:, :, None] / (values + penalties)[:, None]
+    coefficients = np.zeros((design.size, *shrunk.shape[1:]))
+    coefficients[terms] = np.tensordot(vectors, shrunk, 1)
+    explained = np.tensordot(means[terms], coefficients[terms], 1)
+    coefficients[0] = (sums.target_centre + means[design.size :])[:, None] - explained
+    return coefficients
+
+
+def _spectrum(sums: Sums, spreads: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Eigenvalues and vectors of the centred terms, their products with the targets, and means."""
     design, gram = sums.design, sums.gram().high
     terms, targets = design.terms[design.terms > 0], slice(design.size, None)
     means = gram[0] / (gram[0, 0] or 1) * design.intercept
@@ -48,10 +77,4 @@ def ridge_path(sums: Sums, spreads: Floats, penalties: Floats) -> tuple[Floats, 
     scale = spreads[terms, None]
     values, vectors = np.linalg.eigh(centred[:, terms] / scale / scale.T)
     real = values > 1e-14 * values.max(initial=0.0)
-    values, vectors = values[real, None], vectors[:, real] / scale
-    shrunk = (vectors.T @ centred[:, targets])[:, :, None] / (values + penalties)[:, None]
-    coefficients = np.zeros((design.size, *shrunk.shape[1:]))
-    coefficients[terms] = np.tensordot(vectors, shrunk, 1)
-    explained = np.tensordot(means[terms], coefficients[terms], 1)
-    coefficients[0] = (sums.target_centre + means[targets])[:, None] - explained
-    return coefficients, design.intercept + (values / (values + penalties)).sum(axis=0)
+    return values[real, None], vectors[:, real] / scale, centred[:, targets], means

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from downslope.arrays import Floats, Indices
+from downslope.data.piles import Pile
 from downslope.data.places import total
 from downslope.learn.matrix import Matrix, Tile, sums_by_code
 from downslope.learn.moments import Moments, extended_moments, moments
@@ -44,6 +45,20 @@ def clustered_middle(matrix: Matrix, root: Floats, scores: Scores, groups: int) 
         sums[present] += part
     whitened = sums @ root
     return np.asarray(whitened.T @ whitened)
+
+
+def whitened_clustered_middle(matrix: Matrix, root: Floats, scores: Scores, groups: int) -> Floats:
+    """The same for one linear predictor, whitening each row first: for far more slots than rank."""
+
+    def of_tile(tile: Tile) -> Pile:
+        assert tile.block.groups is not None
+        codes, whitened = tile.block.groups, (tile.times(root) * scores(tile)).T
+        return Pile(
+            (len(whitened), groups), [(row, codes, own) for row, own in enumerate(whitened)]
+        )
+
+    sums = matrix.sum(of_tile).settled()
+    return np.asarray(sums @ sums.T)
 
 
 def covariance_root(root: Floats, middle: Floats) -> Floats:

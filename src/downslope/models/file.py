@@ -22,10 +22,10 @@ def write(
     path: PathLike, result: dict[str, Any], predictor: dict[str, Any], inputs: Iterable[PathLike]
 ) -> None:
     """`predictor` may hold dataclasses, which are read back as dicts, and arrays."""
-    content = {"result": result, "predictor": _packed(predictor)}
-    whole = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
+    content = json.dumps({"result": result, "predictor": _packed(predictor)}, allow_nan=False)
+    top = json.dumps({"format": FORMAT, "version": VERSION, "checksum": _checksum(content)})
     with written(path, inputs) as draft:
-        draft.write_text(json.dumps(whole, allow_nan=False) + "\n", encoding="ascii")
+        draft.write_text(f"{top[:-1]}, {content[1:]}\n", encoding="ascii")
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def read(path: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
                 f"up to {VERSION}). Upgrade downslope."
             )
         content = {part: whole[part] for part in ("result", "predictor")}
-        if whole["checksum"] != _checksum(content) or whole["version"] < 1:
+        if whole["checksum"] != _checksum(json.dumps(content)) or whole["version"] < 1:
             raise ValueError("checksum")
         yield content["result"], _unpacked(content["predictor"])
     except InputError:
@@ -57,8 +57,8 @@ def read(path: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         ) from error
 
 
-def _checksum(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+def _checksum(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()
 
 
 def _packed(value: Any) -> Any:
@@ -66,7 +66,7 @@ def _packed(value: Any) -> Any:
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, dict):
         return {key: _packed(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list) and value and is_dataclass(value[0]):
         return list(map(_packed, value))
     if isinstance(value, np.ndarray):
         kind = "<f4" if value.dtype == np.float32 else "<f8"

@@ -26,6 +26,7 @@ class Line(Rule):
     freedom: float = 0.0
     usual_weight: float = 1.0
     bands: Bands | None = None
+    level_variances: Floats | None = None  # Of an absorbed category, beyond `covariance_root`.
 
     def predict(
         self,
@@ -71,6 +72,8 @@ class Line(Rule):
         variance = tile.lengths(self._root_with_unseen)
         if not of_average:
             variance += self._unseen_variance(tile)
+            if self.level_variances is not None:
+                variance += tile.times(self.design.with_unseen(self.level_variances)[1])
         if not of_mean:
             variance += self.variance / (precision * self.usual_weight)
         reach = t_reach(coverage, self.freedom) * np.sqrt(variance)

@@ -12,8 +12,10 @@ from downslope.models import file
 from downslope.models.predictor import Predictor
 from downslope.models.shown import Shown
 from downslope.notes import Note
-from downslope.report.plain import plain
+from downslope.report.plain import Rows, plain
 from downslope.tables.options import Reading, ReadingOptions
+
+_LISTED_TERMS = 5000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,15 +75,20 @@ class Model(Shown):
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `downslope.load`."""
-        file.write(path, self.as_dict(), self.predictor.packed(), self.inputs)
+        table, packed = self.coefficients, self.predictor.packed()
+        if len(table) > _LISTED_TERMS:  # Printing and parsing so many numbers would take seconds.
+            columns = {c.name: c.to_list() if c.dtype == pl.String else c.to_numpy() for c in table}
+            table, packed = table.clear(), packed | {"coefficients": columns}
+        file.write(path, self._fields(table.to_dicts()), packed, self.inputs)
 
     @staticmethod
     def from_saved(result: dict[str, Any], packed: dict[str, Any]) -> "Model":
+        table = pl.DataFrame(
+            packed.get("coefficients") or result["coefficients"], infer_schema_length=None
+        )
         return Model(
             **{name: result[name] for name in ("task", "method", "rows_read", "rows_used")},
-            coefficients=pl.DataFrame(result["coefficients"], infer_schema_length=None).cast(
-                {pl.Null: pl.Float64}
-            ),
+            coefficients=table.cast({pl.Null: pl.Float64}).fill_nan(None),
             scores=result["scores"],
             notes=[Note(**note) for note in result["notes"]],
             ranking=result["ranking"],
@@ -91,6 +98,9 @@ class Model(Shown):
 
     def as_dict(self) -> dict[str, Any]:
         """The fields in JSON's types, as `--json` prints them."""
+        return self._fields(self.coefficients.to_dicts())
+
+    def _fields(self, coefficients: Any) -> dict[str, Any]:
         fields = {
             "task": self.task,
             "method": self.method,
@@ -100,21 +110,21 @@ class Model(Shown):
             "positive": self.positive,
             "rows_read": self.rows_read,
             "rows_used": self.rows_used,
-            "coefficients": self.coefficients.to_dicts(),
+            "coefficients": None,
             "scores": self.scores,
             "notes": list(map(asdict, self.notes)),
-            "ranking": self.ranking,
+            "ranking": None,
             "tuning": None if self.tuning is None else self.tuning.to_dicts(),
         }
-        return dict(plain(fields))
+        return dict(plain(fields), coefficients=coefficients, ranking=self.ranking)
 
     def summary(self, full: bool = False) -> str:
         """What the command prints. `full` lists every term and note."""
         from downslope.report.terminal import fit_summary
 
-        return fit_summary(self.as_dict(), full)
+        return fit_summary(self._fields(Rows(self.coefficients)), full)
 
     def html(self) -> str:
         from downslope.report.pages import fit_page
 
-        return fit_page(self.as_dict(), plain(self.plots))
+        return fit_page(self._fields(Rows(self.coefficients)), plain(self.plots))

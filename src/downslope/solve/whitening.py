@@ -9,7 +9,7 @@ from downslope.arrays import Floats, Mask
 from downslope.solve.extended import Extended, power_of_two
 
 # A float64 Gram matrix cannot see a residual that is below this share of a column's length.
-_RESOLUTION = 1e-6
+RESOLUTION = 1e-6
 _EXTENDED_RESOLUTION = 1e-13
 # Combinations that magnify rounding by more than this are recomputed in extended precision.
 _TOLERATED_INFLATION = 1e3
@@ -38,7 +38,7 @@ class Whitening:
 
 def whiten(gram: Floats, noise: Floats) -> Whitening:
     """Factor in float64. `noise` is each column's rounding error as a share of its length."""
-    blur = np.maximum(noise, _RESOLUTION) * np.sqrt(np.abs(gram.diagonal()))
+    blur = np.maximum(noise, RESOLUTION) * np.sqrt(np.abs(gram.diagonal()))
     return _split(*_orthonormalise(gram, np.diag(blur)))
 
 
@@ -50,9 +50,9 @@ def whiten_extended(gram: Extended, noise: Floats) -> Whitening:
     barred = np.zeros(len(unit), dtype=bool)
     while True:
         rough_gram = gram.high - np.diag(2.0 * barred)  # No Cholesky accepts a negative pivot.
-        rough, clear = _orthonormalise(rough_gram, np.diag(np.maximum(blur, _RESOLUTION)))
+        rough, clear = _orthonormalise(rough_gram, np.diag(np.maximum(blur, RESOLUTION)))
         inner = congruence(gram, rough, ~clear)
-        own_blur = np.diag(_RESOLUTION * np.sqrt(np.abs(inner.diagonal())))
+        own_blur = np.diag(RESOLUTION * np.sqrt(np.abs(inner.diagonal())))
         fine, kept = _orthonormalise(inner, np.vstack([blur[:, None] * rough, own_blur]))
         # Later columns lean on every clear one, so a clear one that proves redundant must go first.
         if not (clear & ~kept).any():

@@ -1,5 +1,6 @@
 """The frozen mapping from a table's columns to a design, the same in fitting and predicting."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -7,16 +8,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Indices
 from downslope.data.block import Block
 from downslope.learn.design import DOUBLE_ROUNDING, SINGLE_ROUNDING, Design, Factor
 from downslope.solve.extended import power_of_two
+from downslope.tables import limits
 from downslope.tables.transforms import Transform, transformed
 
 # A term is a product of atoms. An atom is (input, power), (input, level) or (input, GAP).
 Atom: TypeAlias = tuple[int, int]
 Term: TypeAlias = tuple[Atom, ...]
 GAP = -1
+_CROWDED = 1000
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Encoding:
     interactions: list[list[int]]  # Places in `inputs`. Every part of each is a term too.
     intercept: bool = True
     penalised: bool = False  # Then baselines are fitted too, so the order of levels cannot matter.
+    absorbing: bool = False  # Whether the learner can absorb a category.
 
     @cached_property
     def numbers(self) -> list[Number]:
@@ -72,17 +76,49 @@ class Encoding:
     @property
     def term_count(self) -> int:
         """Without listing them, since there may be far too many."""
-        sizes = (
-            np.prod([len(self._choices(atom, term)) for atom in term]) for term in self.families
-        )
-        return int(sum(sizes))
+        return sum(math.prod(len(self.values(atom, own)) for atom in own) for own in self.families)
 
-    def terms(self, baselines: bool = False) -> list[Term]:
-        return [
-            term
-            for family in self.families
-            for term in product(*(self._choices(atom, family, baselines) for atom in family))
+    @cached_property
+    def crowded(self) -> int | None:
+        """The place in `inputs` of a category to absorb: the largest, if it stands by itself."""
+        alone = [
+            (len(column.levels), -at)
+            for at, column in enumerate(self.inputs)
+            if isinstance(column, Category)
+            and not any(at in both for both in self.interactions)
+            and (self.intercept or column is self.categories[0])
         ]
+        levels, place = max(alone, default=(0, 0))
+        others = self.term_count - levels + len(self.categories) + 2
+        fits = levels * others <= limits.ABSORBED_CELLS
+        return -place if self.absorbing and levels > _CROWDED and fits else None
+
+    def terms(self, family: Term, fitted: bool = False) -> list[Term]:
+        choices = (
+            [(atom[0], value) for value in self.values(atom, family, fitted)] for atom in family
+        )
+        return list(product(*choices))
+
+    def values(self, atom: Atom, family: Term, fitted: bool = False) -> range:
+        """The levels that an atom stands for, among the terms shown or else those `fitted`."""
+        column = self.inputs[atom[0]]
+        if isinstance(column, Number):
+            return range(atom[1], atom[1] + 1)
+        # Without an intercept, the first category's levels take its place.
+        whole = not self.intercept and len(family) == 1 and column is self.categories[0]
+        baselines = fitted and self.penalised and self.intercept
+        return range(not (whole or baselines), len(column.levels))
+
+    def slots(self, family: Term, fitted: bool = False) -> Indices:
+        """Of `terms`, without listing them."""
+        offsets = np.zeros(1, np.intp)
+        for atom in family:
+            if isinstance(column := self.inputs[atom[0]], Category):
+                levels = self.values(atom, family, fitted)
+                offsets = np.add.outer(
+                    offsets * len(column.levels), np.arange(levels.start, levels.stop)
+                )
+        return self._layout[2][family] + offsets.ravel()
 
     def is_number(self, at: int) -> bool:
         return isinstance(self.inputs[at], Number)
@@ -101,25 +137,15 @@ class Encoding:
             centre=np.r_[centre, np.zeros(flags)],
             scale=np.r_[scale, np.ones(flags)],
             rounding=np.r_[rounding, np.zeros(flags)],
-            terms=np.array(list(map(self.slot, self.fitted_terms)), dtype=np.intp),
+            terms=np.concatenate([self.slots(family, fitted=True) for family in self.families]),
             products=products,
             factors=factors,
             flags=tuple(range(len(centre), len(centre) + flags)),
             shares=tuple(np.array(column.shares) for column in self.categories),
+            crowded=None
+            if self.crowded is None
+            else [own.categories for own in factors].index((self.place(self.crowded),)),
         )
-
-    @cached_property
-    def fitted_terms(self) -> list[Term]:
-        return self.terms(baselines=self.penalised and self.intercept)
-
-    def slot(self, term: Term) -> int:
-        family, offset = [], 0
-        for at, value in term:
-            column = self.inputs[at]
-            if isinstance(column, Category):
-                offset, value = offset * len(column.levels) + value, 0
-            family.append((at, value))
-        return self._layout[2][tuple(family)] + offset
 
     def place(self, at: int) -> int:
         """An input's position among the numbers, or among the categories."""
@@ -148,14 +174,6 @@ class Encoding:
     def _places(self) -> list[int]:
         counters = {True: iter(range(len(self.inputs))), False: iter(range(len(self.inputs)))}
         return [next(counters[self.is_number(at)]) for at in range(len(self.inputs))]
-
-    def _choices(self, atom: Atom, family: Term, baselines: bool = False) -> list[Atom]:
-        column = self.inputs[atom[0]]
-        if isinstance(column, Number):
-            return [atom]
-        # Without an intercept, the first category's levels take its place.
-        whole = not self.intercept and len(family) == 1 and column is self.categories[0]
-        return [(atom[0], level) for level in range(not (whole or baselines), len(column.levels))]
 
     @cached_property
     def _layout(self) -> tuple[tuple[tuple[int, ...], ...], tuple[Factor, ...], dict[Term, int]]:

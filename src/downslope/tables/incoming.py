@@ -37,15 +37,7 @@ class Incoming:
         return np.array([self.numbers[name] for name in names]).reshape(len(names), len(self))
 
     def codes(self, name: str, finder: LevelFinder) -> Indices:
-        cells = self.labels[name]
-        if len(cells) < 200:
-            return np.array(list(map(finder.find, cells.to_list())), dtype=np.int32)
-        distinct = cells.drop_nulls().unique()
-        lookup = np.array(
-            [*map(finder.find, distinct.to_list()), finder.find(None)], dtype=np.int32
-        )
-        spellings = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
-        return lookup.take(spellings.fill_null(-1).to_numpy())
+        return finder.find_all(self.labels[name])
 
 
 def map_incoming(

@@ -14,6 +14,7 @@ from downslope.tables.names import named_like_identifier
 
 STRAY_SHARE = 0.05
 FEW_WORDS = 5
+UNIQUE_LABELS = "a different label in nearly every row"
 _MANY_NUMBERS = 20
 _NUMBERLIKE = re.compile(r"\W{0,2}\d[\d.,]*( ?\D{1,8})?")
 LEADING_ZERO = r"^\s*0[0-9]+\s*$"
@@ -67,7 +68,7 @@ def identifier_reason(cells: pl.Series, kind: Kind, unnamed: bool) -> str | None
         return "free text"
     every_row = distinct == len(present) > max(len(cells) / 2, 2)
     if every_row or (len(present) >= 20 and distinct > 2 / 3 * len(present)):
-        return "a different label in nearly every row"
+        return UNIQUE_LABELS
     return None
 
 
@@ -75,9 +76,9 @@ def on_numberlike_labels(levels: dict[str, list[str | None]]) -> list[Note]:
     """For columns such as $10K, $2M and so on, which may have been meant as amounts."""
     notes = []
     for name, own in levels.items():
-        numberlike = [level for level in own if level and _NUMBERLIKE.fullmatch(level)]
+        numberlike = [level for level in own[:1000] if level and _NUMBERLIKE.fullmatch(level)]
         codes = any(re.match(r"0\d", level) for level in numberlike)
-        if len(numberlike) >= max(8, 0.7 * len(own)) and not codes:
+        if len(numberlike) >= max(8, 0.7 * len(own[:1000])) and not codes:
             message = f"Read {name} as labels, though it has cells such as {quoted(numberlike[0])}."
             notes.append(Note("numbers_as_labels", [name], message))
     return notes

@@ -7,9 +7,10 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.notes import Note, listing
+from downslope.tables import limits
 from downslope.tables.columns import Column, Kind, as_text
 from downslope.tables.formats.source import Request, Source
-from downslope.tables.kinds import guess_kind, identifier_reason
+from downslope.tables.kinds import UNIQUE_LABELS, guess_kind, identifier_reason
 from downslope.tables.names import beside
 from downslope.tables.sources import Sources
 from downslope.tables.styles import Styled, later_cells, settle
@@ -56,10 +57,31 @@ def survey(
             reasons[name] = reason
         else:
             columns.append(Column(name, kind or "number", single=cells.dtype == pl.Float32))
+    if len(first) == _HEAD_ROWS and (
+        doubtful := [n for n, why in reasons.items() if why == UNIQUE_LABELS]
+    ):
+        columns += (Column(name, "label") for name in _repeating(sources, doubtful))
+        places = {name: place for place, name in enumerate(names)}
+        columns.sort(key=lambda column: places[column.name])
     kept = [column.name for column in columns]
+    reasons = {name: why for name, why in reasons.items() if name not in kept}
     heads = [first] if len(sources.parts) == 1 else (_head([part], kept) for part in sources.parts)
     files = settle(sources.parts, heads, columns, sources.reading, habits or {})
     return Survey(files[0].columns, files, _notes(reasons, blank))
+
+
+def _repeating(sources: Sources, names: list[str]) -> list[str]:
+    """Of columns that start with nearly unique labels, those that prove to be categories."""
+    seen: dict[str, list[pl.Series]] = {name: [] for name in names}
+    rows = 0
+    for frame in _frames(sources.parts, names):
+        for name, hashes in seen.items():
+            cells = as_text(frame[name])
+            hashes.append(cells.filter(cells != "").hash())
+        if (rows := rows + len(frame)) > 2 * limits.LEVELS:
+            break
+    joined = {name: pl.concat(hashes) for name, hashes in seen.items()}
+    return [n for n, own in joined.items() if own.n_unique() <= min(len(own) / 2, limits.LEVELS)]
 
 
 def no_rows(sources: Sources) -> InputError:

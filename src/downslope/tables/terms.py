@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from fractions import Fraction
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -13,33 +14,52 @@ from downslope.tables.encoding import GAP, Atom, Category, Encoding, Term
 
 
 class Terms:
-    """Multiplies out the centred, scaled terms that were fitted, in exact fractions."""
+    """Multiplies out the centred, scaled terms that were fitted, in exact fractions.
+
+    A level by itself needs no such care, and there may be very many, so those go by arrays.
+    """
 
     def __init__(self, encoding: Encoding) -> None:
-        self.encoding, self._terms = encoding, encoding.terms()
-        self.names = [":".join(map(self._name, term)) or "intercept" for term in self._terms]
-        self.slots = np.array(list(map(encoding.slot, self._terms)), dtype=np.intp)
+        self.encoding, families = encoding, encoding.families
+        slots = list(map(encoding.slots, families))
+        self.slots = np.concatenate(slots)
+        self.families = np.repeat(np.arange(len(families)), list(map(len, slots)))
+        self.names = [name for family in families for name in self._names(family)]
+        joined = {at for both in encoding.interactions for at in both}
+        self._baselines = np.full(len(self.slots), -1)  # The slot to take from a level's own.
         shares: dict[Term, dict[int, Fraction | int]] = defaultdict(dict)
-        for fitted in encoding.fitted_terms:
-            slot = encoding.slot(fitted)
-            for parts in product(*map(self._expanded, fitted)):
-                term = tuple(atom for atom, _ in parts if atom)
-                if share := math.prod((share for _, share in parts), start=Fraction(1)):
-                    shares[term][slot] = share
-        self._shares = [shares[term] for term in self._terms]
+        shown: dict[int, Term] = {}
+        for number, family in enumerate(families):
+            rows, fitted = np.flatnonzero(self.families == number), encoding.slots(family, True)
+            if (
+                len(family) == 1
+                and not encoding.is_number(family[0][0])
+                and family[0][0] not in joined
+            ):
+                if len(fitted) > len(rows):
+                    self._baselines[rows], shares[()][int(fitted[0])] = fitted[0], 1
+                continue
+            shown.update(zip(rows.tolist(), encoding.terms(family), strict=True))
+            for slot, term in zip(fitted.tolist(), encoding.terms(family, True), strict=True):
+                for parts in product(*map(self._expanded, term)):
+                    if share := math.prod((share for _, share in parts), start=Fraction(1)):
+                        shares[tuple(atom for atom, _ in parts if atom)][slot] = share
+        self._shares = {row: shares[term] for row, term in shown.items()}
 
     @property
     def diagonal(self) -> Floats:
         """The factor by which each term's own fitted coefficient enters it."""
-        pairs = zip(self._shares, self.slots.tolist(), strict=True)
-        return np.array([_rounded(own[slot]) for own, slot in pairs])
+        factors = np.ones(len(self.slots))
+        for row, own in self._shares.items():
+            factors[row] = _rounded(own[self.slots[row]])
+        return factors
 
     def columns(self, index: int) -> list[str]:
-        return [self.encoding.inputs[at].name for at, _ in self._terms[index]]
+        return [self.encoding.inputs[at].name for at, _ in self._family(index)]
 
     def is_indicator(self, index: int) -> bool:
         return any(
-            value == GAP or not self.encoding.is_number(at) for at, value in self._terms[index]
+            value == GAP or not self.encoding.is_number(at) for at, value in self._family(index)
         )
 
     def places(self, slots: Indices) -> Indices:
@@ -47,30 +67,50 @@ class Terms:
 
     def exactly(self, coefficients: Extended) -> Floats:
         """One vector of coefficients, rounded only at the very end."""
-        pairs = zip(coefficients.high.tolist(), coefficients.low.tolist(), strict=True)
-        exact = [Fraction(high) + Fraction(low) if low else Fraction(high) for high, low in pairs]
-        sums = (sum(share * exact[slot] for slot, share in own.items()) for own in self._shares)
-        return np.array(list(map(_rounded, sums)))
+        high, low = coefficients.high, coefficients.low
+        exact = cache(lambda slot: Fraction(high.item(slot)) + Fraction(low.item(slot)))
+        result = self._of_levels(high)
+        for row, own in self._shares.items():
+            result[row] = _rounded(sum(share * exact(slot) for slot, share in own.items()))
+        return result
 
     def of(self, by_slot: Floats) -> Floats:
         """Any number of vectors, in float64."""
-        result = np.empty((len(self.names), *by_slot.shape[1:]))
-        for index, own in enumerate(self._shares):
-            result[index] = np.array(list(map(_rounded, own.values()))) @ by_slot[list(own)]
+        result = self._of_levels(by_slot)
+        for row, own in self._shares.items():
+            result[row] = np.array(list(map(_rounded, own.values()))) @ by_slot[list(own)]
         return result
 
-    def _name(self, atom: Atom) -> str:
+    def _of_levels(self, by_slot: Floats) -> Floats:
+        result, based = by_slot[self.slots], self._baselines >= 0
+        result[based] -= by_slot[self._baselines[based]]
+        return result
+
+    def _family(self, index: int) -> Term:
+        return self.encoding.families[int(self.families[index])]
+
+    def _names(self, family: Term) -> list[str]:
+        parts = [self._atom_names(atom, family) for atom in family]
+        return (
+            parts[0]
+            if len(parts) == 1
+            else [":".join(own) or "intercept" for own in product(*parts)]
+        )
+
+    def _atom_names(self, atom: Atom, family: Term) -> list[str]:
         column, value = self.encoding.inputs[atom[0]], atom[1]
+        name = column.name
         if isinstance(column, Category):
             gap = (
                 "(missing)"
-                if column.levels[value] is None and "missing" in column.levels
+                if column.levels[-1] is None and "missing" in column.levels
                 else "missing"
             )
-            return f"{column.name}[{column.levels[value] or gap}]"
+            levels = column.levels[self.encoding.values(atom, family).start :]
+            return [f"{name}[{level or gap}]" for level in levels]
         if value == GAP:
-            return f"{column.name}[missing]"
-        return column.transform.label + (f"^{value}" if value > 1 else "")
+            return [f"{name}[missing]"]
+        return [column.transform.label + (f"^{value}" if value > 1 else "")]
 
     def _expanded(self, atom: Atom) -> list[tuple[Atom | None, Fraction | int]]:
         """A fitted atom as a sum of shown ones, with None for the constant."""

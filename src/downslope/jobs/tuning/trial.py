@@ -6,7 +6,7 @@ all five folds and makes the real choice. Between them they need 15 fits for eac
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -18,10 +18,9 @@ from downslope.jobs.problem import Problem
 from downslope.jobs.refits import without
 from downslope.jobs.regression import unlogged
 from downslope.learn.likelihood import Likelihood, probabilities
-from downslope.learn.linear import summed
 from downslope.learn.logistic import minimise
 from downslope.learn.matrix import Matrix
-from downslope.learn.ridge import ridge_path, term_spreads
+from downslope.learn.ridge import ridge_path, ridge_sums, term_spreads
 from downslope.learn.wide import reduced
 
 FINAL = FOLDS
@@ -74,26 +73,34 @@ def regression_trial(problem: Problem, also_log: bool) -> list[dict[int, Verdict
         block, targets=np.column_stack([np.log(actual) if log else actual for log in logged])
     )
     matrix = narrow.matrix.on(block)
-    sums = summed(matrix, block.targets.mean(axis=0) * matrix.design.intercept, by_fold=True)
-    penalties = _penalties(problem, np.logspace(3, -8, 23) * _weight(block))
-    paths = parallel_map(
-        lambda out: ridge_path(sums.without(*out), narrow.spreads, penalties)[0], _LEFT_OUT
+    sums = ridge_sums(matrix, block.targets.mean(axis=0) * matrix.design.intercept)
+    penalties, folds = (
+        _penalties(problem, np.logspace(3, -8, 23) * _weight(block)),
+        _Folds(matrix, block),
     )
-    predictions = _Folds(matrix, block).predict(dict(zip(_LEFT_OUT, paths, strict=True)))
-    cap = 1e4 * np.ptp(actual)  # Past this an error is as bad as can be, and must not overflow.
-    panels, weights = [], np.ones(len(block)) if block.weights is None else block.weights
-    for target, log in enumerate(logged):
-        panels.append(
-            _Panel(block, lambda predicted: np.minimum(np.abs(actual - predicted), cap) ** 2)
+
+    def predictions(some: Floats) -> Iterator[Floats]:
+        paths = parallel_map(
+            lambda out: ridge_path(sums.without(*out), narrow.spreads, some), _LEFT_OUT
         )
-        for step, penalty in enumerate(penalties.tolist()):
-            predicted = predictions[:, :, target, step]
+        return iter(np.moveaxis(folds.predict(dict(zip(_LEFT_OUT, paths, strict=True))), 3, 0))
+
+    cap = 1e4 * np.ptp(actual)  # Past this an error is as bad as can be, and must not overflow.
+    weights = np.ones(len(block)) if block.weights is None else block.weights
+    panels = [_Panel(block, lambda own: np.minimum(np.abs(actual - own), cap) ** 2) for _ in logged]
+    # One decomposition serves every penalty, except with a crowded factor, where memory matters.
+    groups = [penalties] if matrix.design.crowded is None else penalties[:, None]
+    for penalty, both in zip(
+        penalties.tolist(), chain.from_iterable(map(predictions, groups)), strict=True
+    ):
+        for target, log in enumerate(logged):
+            predicted = both[:, :, target]
             if log:  # Each judge takes its smearing factor from the rows that it sees.
                 seen = (block.folds != np.arange(FINAL + 1)[:, None]) * weights
                 ratios = np.minimum(unlogged(block.targets[:, target] - predicted), 100)
                 smearing = (ratios * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1e-300)
                 predicted = unlogged(predicted) * smearing[:, None]
-            panels[-1].hear(penalty, predicted)
+            panels[target].hear(penalty, predicted)
     return [panel.best for panel in panels]
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -72,15 +73,43 @@ class LevelFinder:
     """Matches new cells to known levels: exactly, then in any case, then by numeric value."""
 
     def __init__(self, names: Sequence[str | None]) -> None:
-        self._unseen = len(names)
-        self._exact = {_key(name): level for level, name in enumerate(names)}
+        self._names, self._unseen = names, len(names)
+
+    @cached_property
+    def _as_given(self) -> dict[str | None, int]:
+        return {name: level for level, name in enumerate(self._names)}
+
+    @cached_property
+    def _exact(self) -> dict[str | None, int]:
+        return {_key(name): level for level, name in enumerate(self._names)}
+
+    @cached_property
+    def _near(self) -> dict[object, int]:
         near: dict[object, list[int]] = defaultdict(list)
-        for level, name in enumerate(names):
+        for level, name in enumerate(self._names):
             near[_loosely(name or "")].append(level)
-        self._near = {key: levels[0] for key, levels in near.items() if len(levels) == 1}
+        return {key: levels[0] for key, levels in near.items() if len(levels) == 1}
+
+    @cached_property
+    def _known(self) -> pl.Enum:
+        return pl.Enum([name for name in self._names if name is not None])  # A gap is last.
+
+    def find_all(self, cells: pl.Series) -> Indices:
+        if len(cells) < _MANY:
+            return np.array(list(map(self.find, cells.to_list())), dtype=np.int32)
+        codes = cells.cast(self._known, strict=False).to_physical().cast(pl.Int32)
+        found = codes.fill_null(-1).to_numpy(writable=True)
+        if codes.null_count():
+            others = cells.filter(codes.is_null()).fill_null("")
+            distinct = others.unique()
+            lookup = np.array(list(map(self.find, distinct.to_list())), dtype=np.int32)
+            found[found < 0] = lookup.take(others.cast(pl.Enum(distinct)).to_physical().to_numpy())
+        return found
 
     def find(self, spelling: str | None) -> int:
         """The level's number, or the number of levels for one that was never seen."""
+        if spelling in self._as_given:
+            return self._as_given[spelling]
         key = _key(spelling)
         if key in self._exact or key is None:
             return self._exact.get(key, self._unseen)
