@@ -42,4 +42,5 @@ def main(names):
     sys.exit(None if all(confirmed) else "In some case no peer gave our answer.")
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":  # Dask's workers import this module again.
+    main(sys.argv[1:])

@@ -21,8 +21,12 @@ OURS = "downslope"
 @dataclass
 class Lap:
     seconds: float
-    megabytes: float
+    megabytes: float | None
     answer: object
+
+    def __str__(self):
+        taken = f"{self.seconds:.3g} s" if self.seconds >= 1 else f"{self.seconds * 1e3:.3g} ms"
+        return taken if self.megabytes is None else f"{taken}, {self.megabytes:,.0f} MB"
 
 
 def call(work: Callable, answer: Callable = lambda result: result) -> Callable[[], Lap]:
@@ -104,18 +108,13 @@ def race(
         return "" if name in right else " (another answer)"
 
     others = ", ".join(
-        f"{name} {_shown(lap)}{remark(name, lap)}"
+        f"{name} {lap}{remark(name, lap)}"
         for name, lap in sorted(laps.items(), key=lambda item: item[1].seconds)
     )
     ratio = min((lap.seconds for lap in right.values()), default=np.nan) / ours.seconds
     goal = "" if target is None else f"{target:g}x{'' if ratio >= target else ', missed'}"
-    print(f"| {title} | {_shown(ours)} | **{ratio:.3g}x** | {goal} | {others} |", flush=True)
+    print(f"| {title} | {ours} | **{ratio:.3g}x** | {goal} | {others} |", flush=True)
     return bool(right)
-
-
-def _shown(lap: Lap) -> str:
-    time_taken = f"{lap.seconds:.3g} s" if lap.seconds >= 1 else f"{lap.seconds * 1e3:.3g} ms"
-    return f"{time_taken}, {lap.megabytes:,.0f} MB"
 
 
 def _memory(field: str) -> float:

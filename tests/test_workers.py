@@ -21,7 +21,7 @@ from test_separation import MIXING, si_sdr, voices
 
 import downslope
 from downslope.data import progress, workers
-from downslope.tables.formats import frames, spans
+from downslope.tables.formats import columnar, spans
 
 KEYS = {"AWS_ACCESS_KEY_ID": "AKIDWITHHELD", "AWS_SECRET_ACCESS_KEY": "secret-withheld"}
 
@@ -61,7 +61,7 @@ def client(store):
 @pytest.fixture(autouse=True)
 def small_shares(monkeypatch):
     monkeypatch.setattr(spans, "SPAN_BYTES", 30_000)
-    monkeypatch.setattr(frames, "SHARE_CHUNKS", 0.004)
+    monkeypatch.setattr(columnar, "RUN_CHUNKS", 0.004)
 
 
 @pytest.fixture

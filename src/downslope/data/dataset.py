@@ -68,6 +68,11 @@ class Data(Generic[Part]):
         jobs = [(handle, (value, earlier)) for (handle, earlier), value in pairs]
         return Data(jobs, self.place, partial(_paired, self.work))
 
+    def repeated(self, counts: Iterable[int]) -> Data[Part]:
+        """Each block that many times, so that it can be worked on in parts."""
+        pairs = zip(self.jobs, counts, strict=True)
+        return replace(self, jobs=[job for job, count in pairs for _ in range(count)])
+
     def kept(
         self, function: Callable[[Part], tuple[Summary, Result]]
     ) -> tuple[list[Summary], Data[Result]]:

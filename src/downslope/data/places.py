@@ -73,7 +73,7 @@ class Here:
         return tracked(results, None if None in counts else sum(filter(None, counts)))
 
     def scratch(self) -> Callable[[Any], Callable[[], Any]]:
-        return self._keeper(Store(share=1 / 3, writable=True))
+        return self._keeper(Store(writable=True))
 
     def _keeper(self, store: Store) -> Callable[[Any], Callable[[], Any]]:
         return store.keep if self.spills else partial(partial, same)

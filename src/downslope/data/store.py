@@ -13,16 +13,16 @@ from downslope.errors import InputError
 
 Kept = TypeVar("Kept")
 
-MEMORY_BYTES = 96 << 20
+MEMORY_BYTES = 48 << 20
 _ALIGNMENT = 64
 
 
 class Store:
     """Safe to fill from many threads. Its file has no name, so nothing can be left behind."""
 
-    def __init__(self, share: float = 1.0, writable: bool = False) -> None:
+    def __init__(self, writable: bool = False) -> None:
         """If `writable`, changes to a block's arrays last from one loading to the next."""
-        self._room = share * MEMORY_BYTES
+        self._room = MEMORY_BYTES
         self._access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None

@@ -19,6 +19,7 @@ import distributed
 import numpy as np
 from dask.delayed import Delayed
 
+from downslope.data.allocator import reusing_memory
 from downslope.data.places import Feed, Job, Share, Tangled, Work, total
 from downslope.data.pool import check_interrupt, thread_limit
 from downslope.data.progress import tracked
@@ -218,7 +219,7 @@ def _run(packed: bytes, *given: Any) -> _Batch:
     task, float_errors = pickle.loads(packed)
     summaries, blocks = [], []
     try:
-        with thread_limit(1), np.errstate(**float_errors):
+        with thread_limit(1), reusing_memory(), np.errstate(**float_errors):
             for summary, block in task(*given):
                 summaries.append(summary)
                 blocks.append(block)

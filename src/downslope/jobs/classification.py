@@ -8,7 +8,6 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.data.chance import FOLDS
-from downslope.data.places import total
 from downslope.errors import InputError
 from downslope.jobs import cautions
 from downslope.jobs.coefficients import Estimates
@@ -21,7 +20,7 @@ from downslope.jobs.solvers import descended, logistic_surface, wants_descent
 from downslope.learn.firth import firth
 from downslope.learn.likelihood import Curvature, Likelihood, class_sizes, loss_and_errors
 from downslope.learn.linear import least_squares
-from downslope.learn.logistic import Fit, maximum_likelihood, minimise
+from downslope.learn.logistic import Fit, FoldPasses, maximum_likelihood, minimise
 from downslope.learn.matrix import Tile
 from downslope.learn.ridge import spreads_in, term_spreads
 from downslope.learn.sandwich import clustered_middle, covariance_root, scores_middle
@@ -111,10 +110,10 @@ def _unpenalised(problem: Problem, sizes: Floats) -> _Fit:
     fragile = rank.whitening.inflation(rank.gram.high.diagonal()[design.terms]) > 1e7
     likelihood = Likelihood(matrix, problem.classes, spreads, extended=fragile)
     likelihood = likelihood.over(design.terms[rank.whitening.kept])
-    start = likelihood.zeros()
-    if matrix.rows > _QUICK_ROWS:
-        start = minimise(likelihood, 1e-3 * unit, 15, problem.options.seed).coefficients
-    found = maximum_likelihood(likelihood, start, problem.least_weight)
+    start, passes, large = likelihood.zeros(), FoldPasses(likelihood), matrix.rows > _QUICK_ROWS
+    if large:  # So near that one exact step, which costs several of these, is likely to do.
+        start = minimise(likelihood, 1e-16 * sizes.sum(), 15, problem.options.seed).coefficients
+    found = maximum_likelihood(likelihood, start, problem.least_weight, passes if large else None)
     method, notes = _name(problem), []
     if separated := found.stopped in ("complete", "partial"):
         note = cautions.on_separation(problem, found, spreads)
@@ -131,8 +130,8 @@ def _unpenalised(problem: Problem, sizes: Floats) -> _Fit:
     elif wants_descent(problem):
         coefficients, how = descended(problem, logistic_surface(likelihood), exact)
         found, method = replace(found, coefficients=coefficients), method + how
-    by_fold = matrix.sum_by_fold(partial(likelihood.tile_hessian, coefficients=found.coefficients))
-    root = _covariance_root(problem, likelihood.factored(total(by_fold)), found.coefficients)
+    curvature = likelihood.factored(passes.hessian(found.coefficients))
+    root = _covariance_root(problem, curvature, found.coefficients)
     estimates = Estimates(
         Extended.of(found.coefficients),
         spreads,
@@ -140,7 +139,7 @@ def _unpenalised(problem: Problem, sizes: Floats) -> _Fit:
         redundant=rank.redundant,
         relations=rank.relations,
     )
-    folds = fold_fits(problem, likelihood, exact, separated, rank.sums, by_fold)
+    folds = fold_fits(problem, likelihood, exact, separated, rank.sums, passes.at(exact))
     tested = likelihood.parameters - (problem.classes - 1) * design.intercept
     return _Fit(method + errors_named(problem), estimates, root, folds, {"df_model": tested}, notes)
 

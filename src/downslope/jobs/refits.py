@@ -10,10 +10,9 @@ from downslope.data.places import total
 from downslope.data.pool import parallel_map
 from downslope.jobs.problem import Problem
 from downslope.learn.firth import firth
-from downslope.learn.likelihood import Likelihood, loss_and_gradient
+from downslope.learn.likelihood import Likelihood
 from downslope.learn.linear import Sums, smallest, solve
-from downslope.learn.logistic import maximum_likelihood, minimise
-from downslope.learn.moments import Moments
+from downslope.learn.logistic import FoldPasses, maximum_likelihood, minimise
 
 # With this much information, Σ p(1 - p), for each parameter, one Newton step is as good as a refit.
 _PLENTY = 25
@@ -25,27 +24,23 @@ def fold_fits(
     coefficients: Floats,
     separated: bool,
     sums: Sums,
-    hessians: tuple[tuple[Moments, ...], ...],
+    passes: FoldPasses,
 ) -> Floats:
     """Slots x (classes - 1) x folds. A fold's rest may be separated where the whole is not."""
-    design = sums.design
+    design, hessians = sums.design, passes.hessians
     information = min(part.weight for part in total(hessians)) / problem.usual_weight
-    gradients = None
-    if problem.matrix.rows > 20_000 and information > _PLENTY * likelihood.parameters:
-        gradients = likelihood.matrix.sum_by_fold(
-            lambda tile: loss_and_gradient(tile, coefficients)[1]
-        )
+    plenty = problem.matrix.rows > 20_000 and information > _PLENTY * likelihood.parameters
 
     def without_fold(fold: int) -> Floats:
         rank = solve(sums.without(fold))
         own = likelihood.over(design.terms[rank.whitening.kept])
         # A term that the other rows leave undetermined hands its part to those that it repeats.
         start = coefficients - rank.relations @ coefficients[rank.redundant]
-        if gradients is None:
+        if not plenty:
             found = _refit(replace(own, matrix=own.matrix.without(fold)), start, separated, problem)
         else:
             curvature = own.factored(total(h for f, h in enumerate(hessians) if f != fold))
-            found = start + curvature.solve(gradients[fold])
+            found = start + curvature.solve(passes.gradients[fold])
         both = np.hstack([found, rank.relations])
         return smallest(both, design.deviations(both) * likelihood.spreads[:, None], found.shape[1])
 

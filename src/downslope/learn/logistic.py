@@ -12,13 +12,16 @@ from typing import Literal
 import numpy as np
 
 from downslope.arrays import Floats
+from downslope.data.places import total
 from downslope.errors import InputError
-from downslope.learn.likelihood import FULL_HESSIAN, Curvature, Likelihood
+from downslope.learn.likelihood import FULL_HESSIAN, Curvature, Likelihood, loss_and_gradient
 from downslope.learn.linear import NOT_FINITE
+from downslope.learn.matrix import Tile
+from downslope.learn.moments import Moments
 from downslope.solve.newton import Inverse, Step, newton_steps
 
 _SAMPLE_SHARE = 0.1
-_MOST_SAMPLED = 200_000
+_MOST_SAMPLED = 150_000
 _SMALL = 10_000
 _SHORT_STEP = 0.02  # In logits, for a typical row.
 
@@ -69,22 +72,54 @@ def followed(
     return Fit(step.point, "steps", count)
 
 
-def maximum_likelihood(likelihood: Likelihood, start: Floats, least_weight: float) -> Fit:
+class FoldPasses:
+    """The loss, gradient and Hessian of each fold from one pass, which is kept for its point."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self._likelihood, self._point = likelihood, np.empty(0)
+        self.gradients: tuple[Floats, ...] = ()
+        self.hessians: tuple[tuple[Moments, ...], ...] = ()
+
+    def evaluate(self, point: Floats) -> tuple[float, Floats]:
+        likelihood = self._likelihood
+
+        def of_tile(tile: Tile) -> tuple[float, Floats, tuple[Moments, ...]]:
+            return *loss_and_gradient(tile, point), likelihood.tile_hessian(tile, point)
+
+        with np.errstate(all="ignore"):
+            losses, self.gradients, self.hessians = zip(
+                *likelihood.matrix.sum_by_fold(of_tile), strict=True
+            )
+        self._point = point
+        return sum(losses), total(self.gradients)
+
+    def at(self, point: Floats) -> "FoldPasses":
+        """The last pass will do if it was within rounding of `point`."""
+        if not self._point.size or self._likelihood.length(point - self._point) > 1e-7:
+            self.evaluate(point)
+        return self
+
+    def hessian(self, point: Floats) -> tuple[Moments, ...]:
+        return total(self.at(point).hessians)
+
+
+def maximum_likelihood(
+    likelihood: Likelihood, start: Floats, least_weight: float, passes: FoldPasses | None = None
+) -> Fit:
     """Exact Newton steps, whose pace tells a finite optimum from separation.
 
     Near an optimum each gain is about the square of the last. Where the optimum is at infinity
     each is a steady 1/e of the last, or the curvature vanishes in some direction.
     """
     latest: list[Curvature] = []
+    source = passes or likelihood
 
     def curvature(point: Floats) -> Inverse:
-        latest[:] = [likelihood.factored(likelihood.hessian(point))]
+        latest[:] = [likelihood.factored(source.hessian(point))]
         return latest[0].solve
 
     creeping = count = 0
-    for count, step in enumerate(
-        islice(newton_steps(likelihood.evaluate, start, curvature), 300), 1
-    ):
+    for count, step in enumerate(islice(newton_steps(source.evaluate, start, curvature), 300), 1):
         if step.value < 0.69 * least_weight:  # Under log 2, so every row is classed rightly.
             return Fit(step.point, "complete", count, step.point)
         unit = max(least_weight, 1e-4 * step.value)

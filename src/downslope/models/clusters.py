@@ -22,7 +22,7 @@ from downslope.report.plain import plain
 from downslope.tables.cells.labels import LevelFinder
 from downslope.tables.columns import Column
 from downslope.tables.encoding import Category
-from downslope.tables.geometry import Geometry
+from downslope.tables.geometry import BLOCK_CELLS, Geometry
 from downslope.tables.incoming import Incoming, flag_words, map_incoming
 from downslope.tables.names import beside
 from downslope.tables.options import Reading, ReadingOptions
@@ -60,6 +60,13 @@ class Assigner:
         )
 
         def assign(rows: Incoming) -> pl.DataFrame:
+            step = BLOCK_CELLS // self.centres.shape[1]
+            return pl.concat(
+                assign_part(rows[start : start + step])
+                for start in range(0, max(len(rows), 1), step)
+            )
+
+        def assign_part(rows: Incoming) -> pl.DataFrame:
             if isinstance(space, Vocabulary):
                 points = space.points_of(next(iter(rows.labels.values())))
                 flags: dict[str, Any] = {"no_known_words": ~points.any(axis=1)}

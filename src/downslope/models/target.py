@@ -37,9 +37,9 @@ class Target:
         if self.above is not None:
             limit = numbers[:, 1] if isinstance(self.above, str) else self.above
             return np.where(np.isnan(numbers).any(axis=1), np.nan, numbers[:, 0] > limit)
-        found = np.full(len(numbers), np.nan)
-        for place, value in enumerate(self.values or []):
-            found[numbers[:, 0] == value] = place
+        first, second = (numbers[:, 0] == value for value in self.values or [])
+        found = second.astype(np.float64)
+        found[~(first | second)] = np.nan
         return found
 
     def typed_classes(self) -> pl.Series:

@@ -33,6 +33,11 @@ class Incoming:
     def __len__(self) -> int:
         return len(self.unreadable)
 
+    def __getitem__(self, rows: slice) -> "Incoming":
+        numbers = {name: values[rows] for name, values in self.numbers.items()}
+        labels = {name: cells[rows] for name, cells in self.labels.items()}
+        return Incoming(self.frame[rows], numbers, labels, self.unreadable[rows])
+
     def stacked(self, names: Sequence[str]) -> Floats:
         return np.array([self.numbers[name] for name in names]).reshape(len(names), len(self))
 

@@ -25,6 +25,7 @@ from downslope.tables.kinds import (
     on_numberlike_labels,
 )
 from downslope.tables.sources import Sources
+from downslope.tables.spellings import Found, Register
 from downslope.tables.survey import Survey, no_rows, survey
 from downslope.tables.table import Cells, Table, packed
 from downslope.tables.totals import without_totals
@@ -38,8 +39,7 @@ class _Seen:
     """What one chunk held, besides its cells."""
 
     rows: int
-    spellings: list[pl.Series]
-    counts: list[Indices]  # Of gaps, then of each spelling.
+    labels: list[Found]
     sums: Floats
     strays: dict[str, tuple[Indices, pl.Series]]
     padded: dict[str, pl.Series]
@@ -84,25 +84,25 @@ class _Reader:
         self.survey = found
         self.labelled = [column.name for column in found.columns if column.kind == "label"]
         self.measured = [column for column in found.columns if column.kind != "label"]
-        # Polars forgets a set of categories once no series uses it, so one is kept for each.
-        self.dictionaries = [
-            pl.Series(dtype=pl.Categorical(pl.Categories.random())) for _ in self.labelled
-        ]
-        self.counts = [np.zeros(1, np.int64) for _ in self.labelled]
+        self.registers = [Register() for _ in self.labelled]
         self.chunks: list[_Seen] = []
         self.handles: list[Any] = []
-        self.spellings: list[list[Indices]] = []  # Each chunk's, numbered over the whole table.
+        self.spellings: list[
+            list[Indices | slice]
+        ] = []  # Each chunk's, numbered over the whole table.
         self.crowded: str | None = None
         files = [also_reading(file, list(given)) for file in found.files]
-        for chunk, handle in read_typed(files, place, partial(_parsed, self.measured, given)):
+        for chunk, handle in read_typed(
+            files, place, partial(_parsed, self.registers, self.measured, given)
+        ):
             if not chunk.rows:
                 continue
-            self.spellings.append([self._numbered(at, chunk) for at in range(len(self.labelled))])
-            self.chunks.append(replace(chunk, spellings=[], counts=[]))
+            self.spellings.append(list(map(Register.add, self.registers, chunk.labels)))
+            self.chunks.append(replace(chunk, labels=[]))
             self.handles.append(handle)
-            for name, counts in zip(self.labelled, self.counts, strict=True):
+            for name, register in zip(self.labelled, self.registers, strict=True):
                 # Spellings may yet be joined, so there is some slack before stopping early.
-                if name not in unlimited and len(counts) > 1.2 * limits.LEVELS:
+                if name not in unlimited and len(register.counts) > 1.2 * limits.LEVELS:
                     self.crowded = name
             if self.crowded:
                 break
@@ -118,7 +118,7 @@ class _Reader:
             if padded or (len(rows) > STRAY_SHARE * self.rows and cells.n_unique() > FEW_WORDS):
                 found[column.name] = pl.concat([cells, *padded])
         for at, name in enumerate(self.labelled if self.rows > _EXAMPLES else ()):
-            spellings = self._spellings(at).drop_nulls()
+            spellings = self.registers[at].spellings().drop_nulls()
             spellings = spellings.gather_every(len(spellings) // _EXAMPLES + 1)
             if len(spellings) > 50 and guess_kind(spellings.alias(name)) not in ("label", None):
                 found[name] = spellings
@@ -131,17 +131,16 @@ class _Reader:
             raise too_many_levels(self.crowded)
         levels, notes = {}, [*sources.notes, *self.survey.notes]
         for at, name in enumerate(self.labelled):
-            levels[name], remarks = find_levels(name, self._spellings(at), self.counts[at])
+            levels[name], remarks = find_levels(
+                name, self.registers[at].spellings(), self.registers[at].counts
+            )
             notes += remarks
         totals = np.unique(
             np.concatenate([np.empty(0, np.int64), *map(self._totals, self.measured)])
         )
         notes += filter(None, (self._stray_note(column, totals) for column in self.measured))
         lookups = (
-            tuple(
-                levels[name].lookup.take(own)
-                for name, own in zip(self.labelled, chunk, strict=True)
-            )
+            tuple(levels[name].lookup[own] for name, own in zip(self.labelled, chunk, strict=True))
             for chunk in self.spellings
         )
         blocks = Data.at(sources.place, self.handles).paired(
@@ -152,24 +151,10 @@ class _Reader:
             columns,
             levels,
             blocks.transform(_placed),
-            self.rows,
+            [chunk.rows for chunk in self.chunks],
             notes,
             totals if sources.paths else totals[:0],
         )
-
-    def _numbered(self, at: int, chunk: _Seen) -> Indices:
-        codes = chunk.spellings[at].cast(self.dictionaries[at].dtype).to_physical().to_numpy()
-        numbers = np.concatenate([[0], codes + 1], dtype=np.int32, casting="unsafe")
-        self.counts[at] = np.pad(
-            self.counts[at], (0, max(numbers.max() + 1 - len(self.counts[at]), 0))
-        )
-        self.counts[at][numbers] += chunk.counts[at]
-        return numbers
-
-    def _spellings(self, at: int) -> pl.Series:
-        dtype = self.dictionaries[at].dtype
-        assert isinstance(dtype, pl.Categorical)
-        return pl.concat([pl.Series([None], dtype=pl.String), dtype.categories.to_series()])
 
     def _starts(self) -> list[int]:
         return np.cumsum([0, *(chunk.rows for chunk in self.chunks)])[:-1].tolist()
@@ -215,16 +200,12 @@ def too_many_levels(name: str) -> InputError:
     )
 
 
-def _parsed(measured: list[Column], given: Sequence[str], typed: Typed) -> tuple[_Seen, Cells]:
-    spellings, distinct = np.empty((len(typed.labels), len(typed.frame)), np.int32), []
-    for row, cells in zip(spellings, typed.labels, strict=True):
-        coded = cells.cast(pl.Categorical(categories := pl.Categories.random()))
-        # In an order that threads cannot change, since a worker may have to parse it again.
-        order = (names := categories.to_series()).arg_sort()
-        ranks = np.zeros(len(order) + 1, np.int32)
-        ranks[order.to_numpy() + 1] = np.arange(1, len(order) + 1)
-        ranks.take((coded.to_physical() + 1).fill_null(0).to_numpy(), out=row, mode="clip")
-        distinct.append(names.gather(order))
+def _parsed(
+    registers: list[Register], measured: list[Column], given: Sequence[str], typed: Typed
+) -> tuple[_Seen, Cells]:
+    spellings = np.empty((len(typed.labels), len(typed.frame)), np.int32)
+    columns = zip(registers, typed.labels, spellings, strict=True)
+    found = [register.number(cells, row) for register, cells, row in columns]
     strays = {
         name: (rows, typed.frame[name].gather(rows[:_EXAMPLES]).cast(pl.String))
         for name, rows in typed.strays.items()
@@ -238,11 +219,7 @@ def _parsed(measured: list[Column], given: Sequence[str], typed: Typed) -> tuple
     with np.errstate(all="ignore"):
         sums = typed.numbers.sum(axis=1)
         sums[np.isnan(sums)] = np.nansum(typed.numbers[np.isnan(sums)], axis=1)
-    counts = [
-        np.bincount(row, minlength=len(own) + 1)
-        for row, own in zip(spellings, distinct, strict=True)
-    ]
-    seen = _Seen(len(typed.frame), distinct, counts, sums, strays, padded)
+    seen = _Seen(len(typed.frame), found, sums, strays, padded)
     return seen, Cells(
         typed.numbers, spellings, packed(typed.frame[list(given)]) if given else None
     )

@@ -21,9 +21,10 @@ from downslope.errors import InputError
 from downslope.notes import Note, quoted
 from downslope.tables import limits
 from downslope.tables.formats import text
+from downslope.tables.formats.columnar import columnar_source
 from downslope.tables.formats.delimited import delimited_source
 from downslope.tables.formats.documents import document_paths, documents_source
-from downslope.tables.formats.frames import dask_source, file_source, frame_source, scanned_source
+from downslope.tables.formats.frames import dask_source, frame_source, scanned_source
 from downslope.tables.formats.locations import find_paths, reachable
 from downslope.tables.formats.source import Chunk, Request, Source
 from downslope.tables.names import Names
@@ -125,9 +126,9 @@ def _open_file(path: Path, name: str, reading: Reading, expected: Collection[str
 
         return workbook_source(path, name, reading, expected)
     if start.startswith(b"PAR1") and (not start[4:5].isalnum() or name.endswith(".parquet")):
-        return file_source(pl.scan_parquet, path, name)
+        return columnar_source(pl.scan_parquet, path, name)
     if start.startswith(b"ARROW1\0"):
-        return file_source(pl.scan_ipc, path, name)
+        return columnar_source(pl.scan_ipc, path, name)
     if start.startswith(b"\xff\xff\xff\xff"):
         return scanned_source(lambda: pl.read_ipc_stream(path.read_bytes()), name)
     if re.match(rb'(\xef\xbb\xbf)?\s*\[?\s*\{\s*"', start):
@@ -174,6 +175,7 @@ def _aligned(part: Source, first: Source) -> Source:
     return replace(
         part,
         columns=first.columns,
+        typed=frozenset(column for column, name in own.items() if name in part.typed),
         chunks=partial(chunks, part.chunks),
         shares=part.shares and shares,
     )

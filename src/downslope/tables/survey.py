@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
+from downslope.data.pool import parallel_map
 from downslope.errors import InputError
 from downslope.notes import Note, listing
 from downslope.tables import limits
@@ -65,7 +67,11 @@ def survey(
         columns.sort(key=lambda column: places[column.name])
     kept = [column.name for column in columns]
     reasons = {name: why for name, why in reasons.items() if name not in kept}
-    heads = [first] if len(sources.parts) == 1 else (_head([part], kept) for part in sources.parts)
+    heads = (
+        [first]
+        if len(sources.parts) == 1
+        else parallel_map(partial(_styled_head, columns), sources.parts)
+    )
     files = settle(sources.parts, heads, columns, sources.reading, habits or {})
     return Survey(files[0].columns, files, _notes(reasons, blank))
 
@@ -112,6 +118,15 @@ def beside_columns(
             waiting = _joined([waiting, more], names) if len(waiting) else more
         yield beside(waiting[: len(frame)], frame) if names else frame
         waiting = waiting[len(frame) :]
+
+
+def _styled_head(columns: list[Column], part: Source) -> pl.DataFrame:
+    """Only numbers and dates that are text have a style, so other columns are left blank."""
+    styled = [c.name for c in columns if c.kind in ("number", "date") and c.name not in part.typed]
+    head = _head([part], styled)
+    return head.hstack(
+        [pl.Series(c.name, [None] * len(head)) for c in columns if c.name not in styled]
+    )
 
 
 def _joined(frames: list[pl.DataFrame], names: Sequence[str]) -> pl.DataFrame:

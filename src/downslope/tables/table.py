@@ -1,6 +1,6 @@
 """A parsed table: typed columns, kept in blocks that can be passed over again and again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ class Cells:
     """One block, with a row of `numbers` or `spellings` for each column of the table."""
 
     numbers: Floats
-    spellings: Indices  # Numbered within the block, so that it can be parsed without the others.
+    spellings: Indices
     given: Indices | None = None  # Columns as they were given, packed so as to cost nothing unused.
     start: int = 0
     lookups: tuple[Indices, ...] = ()  # From each column's spellings to its levels.
@@ -40,9 +40,23 @@ class Table:
     columns: dict[str, Column]
     levels: dict[str, Levels]
     blocks: Data[Cells]
-    rows: int
+    sizes: list[int]  # Of the blocks.
     notes: list[Note]
     totals: Indices  # Rows that are not data.
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
+
+    def in_blocks_of(self, most: int) -> "Table":
+        """For work that makes each row far larger than it was read."""
+        parts = [
+            [slice(start, min(start + most, size)) for start in range(0, size, most)]
+            for size in self.sizes
+        ]
+        every = [rows for own in parts for rows in own]
+        blocks = self.blocks.repeated(map(len, parts)).paired(every).transform(_part)
+        return replace(self, blocks=blocks, sizes=[rows.stop - rows.start for rows in every])
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -61,3 +75,17 @@ class Table:
         if name in self.levels:
             return np.asarray(self.codes(cells, name) == len(self.levels[name].names) - 1)
         return np.isnan(self.numbers(cells, name))
+
+
+def _part(pair: tuple[slice, Cells]) -> Cells:
+    rows, cells = pair
+    if rows.stop - rows.start == len(cells):
+        return cells
+    given = None if cells.given is None else packed(unpacked(cells.given)[rows])
+    return Cells(
+        cells.numbers[:, rows],
+        cells.spellings[:, rows],
+        given,
+        cells.start + rows.start,
+        cells.lookups,
+    )

@@ -19,10 +19,10 @@ from downslope.tables import limits
 from downslope.tables.census import Spans
 from downslope.tables.columns import Column, as_text
 from downslope.tables.encoding import Category
-from downslope.tables.geometry import Geometry, standardised_rows
+from downslope.tables.geometry import BLOCK_CELLS, Geometry, standardised_rows
 from downslope.tables.selection import BadCell, require_weights
 from downslope.tables.table import Cells, Table, packed, unpacked
-from downslope.tables.words import Vocabulary
+from downslope.tables.words import DIMENSIONS, Vocabulary
 
 _VOCABULARY_TEXTS = 20_000
 _VOCABULARY_BYTES = 24 << 20
@@ -126,7 +126,7 @@ def table_cloud(table: Table, weights: str | None, scale: str) -> Cloud:
         points = Points(values, row_weights(table, cells, weights))
         return int(np.count_nonzero(points.weights)), Placed(points, cells.start, cells.given)
 
-    counting, blocks = table.blocks.kept(place)
+    counting, blocks = table.in_blocks_of(BLOCK_CELLS // len(geometry.features)).blocks.kept(place)
     gapped = [name for name, gaps in zip(names, spans.gaps, strict=True) if gaps]
     message = (
         f"{counted(int(spans.gaps.sum()), 'gap')} in {listing(gapped, 2)} got the column's mean."
@@ -141,18 +141,19 @@ def text_cloud(table: Table, name: str, weights: str | None, seed: int) -> Cloud
     def texts_of(cells: Cells) -> pl.Series:
         return as_text(unpacked(cells.given)[name])
 
-    sizes, length = table.blocks.summarise(
-        lambda c: ([len(c)], int(texts_of(c).str.len_bytes().sum()))
-    )
+    length = table.blocks.summarise(lambda cells: int(texts_of(cells).str.len_bytes().sum()))
     wanted = min(_VOCABULARY_TEXTS, max(_VOCABULARY_BYTES * table.rows // (length + 1), 500))
     chosen = table.blocks.paired(
-        chosen_by_block(sizes, wanted, np.random.default_rng(seed % 2**64))
+        chosen_by_block(table.sizes, wanted, np.random.default_rng(seed % 2**64))
     )
     sample = pl.concat(chosen.map(lambda pair: texts_of(pair[1]).gather(pair[0])))
     vocabulary, matrix = Vocabulary.learn(sample, seed)
+    table = table.in_blocks_of(BLOCK_CELLS // DIMENSIONS)
     # Where the sample is the whole, its words need not be counted again.
     known = (
-        np.split(vocabulary.points(matrix), np.cumsum(sizes)[:-1]) if wanted >= table.rows else None
+        np.split(vocabulary.points(matrix), np.cumsum(table.sizes)[:-1])
+        if wanted >= table.rows
+        else None
     )
 
     def place(pair: tuple[Floats | None, Cells]) -> tuple[tuple[int, int, list[int]], Placed]:

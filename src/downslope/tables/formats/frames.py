@@ -6,22 +6,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date, time, timedelta
 from functools import partial
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from downslope.data.places import Share
 from downslope.errors import InputError
-from downslope.tables.formats.locations import reachable, require_visible
+from downslope.tables.formats.locations import reachable
 from downslope.tables.formats.source import Chunk, Request, Source
 from downslope.tables.names import distinct_names
 
 _CHUNK_CELLS = 1 << 20
-SHARE_CHUNKS = 8
-_MOST_SHARES = 2000
 
 
 def frame_source(
@@ -30,30 +25,16 @@ def frame_source(
     """From anything that Polars can make a frame of, or from `batches` with that frame's types."""
     with readable(name):
         frame = table if isinstance(table, pl.DataFrame | pl.LazyFrame) else _converted(table)
-        given = frame.collect_schema().names()
+        schema = frame.collect_schema()
+    given = schema.names()
     columns = distinct_names(given)
     unnamed = frozenset(new for old, new in zip(given, columns, strict=True) if not old.strip())
     chunks = partial(_chunks, batches or partial(_batches, frame), columns, name)
-    return Source(name, columns, chunks, unnamed=unnamed)
-
-
-def file_source(scan: Callable[..., pl.LazyFrame], path: Path, name: str) -> Source:
-    """Parquet or Arrow, of which each worker reads a run of rows."""
-    source = scanned_source(partial(scan, str(path), glob=False), name)
-    columns, size = source.columns, path.stat().st_size
-    with readable(name):
-        rows = scan(str(path), glob=False).select(pl.len()).collect().item()
-
-    def run(start: int, stop: int) -> Iterator[pl.DataFrame]:
-        require_visible(path, size)
-        yield from _batches(scan(str(path), glob=False).slice(start, stop - start))
-
-    def shares() -> list[Share]:
-        count = min(max(round(rows / _step(len(columns)) / SHARE_CHUNKS), 1), _MOST_SHARES)
-        runs = pairwise(rows * part // count for part in range(count + 1))
-        return [partial(_chunks, partial(run, *own), columns, name) for own in runs]
-
-    return replace(source, shares=shares, count=rows // _step(len(columns)) + 1)
+    kinds = zip(columns, schema.dtypes(), strict=True)
+    typed = frozenset(
+        column for column, dtype in kinds if dtype.is_numeric() or dtype.is_temporal()
+    )
+    return Source(name, columns, chunks, unnamed=unnamed, typed=typed)
 
 
 def dask_source(table: Any) -> Source:
@@ -99,13 +80,13 @@ def _partition_chunks(columns: list[str], name: str, partition: Any) -> list[Chu
 
 
 def _batches(frame: pl.DataFrame | pl.LazyFrame) -> Iterable[pl.DataFrame]:
-    rows = _step(len(frame.collect_schema()))
+    rows = chunk_rows(len(frame.collect_schema()))
     if isinstance(frame, pl.DataFrame):
         return frame.iter_slices(rows)
     return frame.collect_batches(chunk_size=rows)
 
 
-def _step(columns: int) -> int:
+def chunk_rows(columns: int) -> int:
     return max(_CHUNK_CELLS // max(columns, 1), 1000)
 
 
@@ -149,14 +130,18 @@ def _column(given: Any) -> pl.Series:
     if hasattr(given, "factorize"):
         with suppress(TypeError, NotImplementedError):  # Lists cannot be hashed.
             codes, labels = given.factorize()
-            cells = _objects([*labels, None]).gather(codes)
-            return cells.cast(pl.String).cast(pl.Categorical) if str(dtype) == "category" else cells
+            cells = _objects([*labels.tolist(), None])
+            if str(dtype) == "category":
+                cells = cells.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+            return cells.gather(codes)
     scalar = isinstance(given, str) or not isinstance(given, Iterable)
     return _objects([given] if scalar else list(given))
 
 
 def _objects(values: list[Any]) -> pl.Series:
     """Python values of any mix of types. Text is left for the survey to judge."""
+    if set(map(type, values)) <= {str, type(None)}:
+        return pl.Series(values, dtype=pl.String)
     gaps = ("NAType", "NaTType")
     values = [v.item() if isinstance(v, np.number | np.bool_) else v for v in values]
     values = [

@@ -36,6 +36,7 @@ class Source:
     doubts: set[str] = field(default_factory=set)  # "summary": the last row may be one.
     # The same chunks, in parts that workers can read for themselves.
     shares: Callable[[], Iterable[Share]] | None = None
+    typed: frozenset[str] = frozenset()  # Columns that are known not to hold text.
     count: int | None = None  # About how many chunks there are.
 
     def __getstate__(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from downslope.tables.formats.locations import reachable
 Span: TypeAlias = tuple[int, int]  # Of bytes.
 
 WHOLE = (0, sys.maxsize)
-PIECE_BYTES = 16 << 20
+PIECE_BYTES = 8 << 20
 _FIRST_BYTES = 2 << 20
 _GUESSES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
