@@ -47,10 +47,11 @@ class Block:
     def split(self) -> Data[Block]:
         """Views of equal size, in a number that most core counts divide."""
         rows, width = self.numbers.shape
-        cells = rows * (width + 1) if isinstance(self.numbers, np.ndarray) else self.numbers.nnz
+        dense = isinstance(self.numbers, np.ndarray)
+        cells = rows * (width + 1) if dense else self.numbers.nnz
         if cells < _BLOCK_CELLS // 16:
             return Data.of([self])
-        wanted = min(max(cells // _BLOCK_CELLS, 2), max(rows // (16 * width + 1), 1))
+        wanted = min(max(cells // _BLOCK_CELLS, 2), max(rows // (16 * width + 1), 2 - dense))
         edges = np.linspace(0, rows, (1 << (wanted - 1).bit_length()) + 1).astype(int)
         return Data.of(self.take(slice(*pair)) for pair in pairwise(edges))
 
@@ -77,6 +78,13 @@ def sample(data: Data[Block], share: float, seed: int) -> Block:
 def _take(part: Any, rows: slice | Indices) -> Any:
     if part is None:
         return None
+    if isinstance(rows, slice) and not isinstance(part, np.ndarray):  # SciPy would copy.
+        start, stop, _ = rows.indices(part.shape[0])
+        edges = part.indptr[start : stop + 1]
+        own = slice(edges[0], edges[-1])
+        return type(part)(
+            (part.data[own], part.indices[own], edges - edges[0]), (stop - start, part.shape[1])
+        )
     if isinstance(rows, slice) or not isinstance(part, np.ndarray):
         return part[rows]
     if part.flags.c_contiguous:

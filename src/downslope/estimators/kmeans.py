@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from downslope.arrays import Floats, Indices
+from downslope.data.block import Block
 from downslope.errors import InputError
 from downslope.estimators.checks import (
     checked_for_fit,
@@ -104,9 +105,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def transform(self, X: Any) -> Floats:  # noqa: N803
         """Each row's distance to each centre."""
-        from scipy.spatial.distance import cdist
+        from downslope.learn.kmeans import kernels
 
-        return require_finite(cdist(checked_for_predict(self, X), self.cluster_centers_))
+        def measure(block: Block) -> None:
+            kernels.distances(block.numbers, turned, block.targets)
+            require_finite(block.targets[:, 0])
+
+        numbers, turned = checked_for_predict(self, X), self.cluster_centers_.T.copy()
+        distances = np.empty((len(numbers), len(self.cluster_centers_)))
+        list(Block(numbers, distances).split().map(measure))
+        return distances
 
     def _check(self, rows: int) -> None:
         for name in ("n_clusters", "n_init", "max_iter"):

@@ -88,7 +88,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type
             require_finite(block.numbers.sum())
             narrow = reduced(matrix, spreads)
             sums = summed(narrow.matrix, centre, by_fold=False)
-            found = narrow.restore(ridge_path(sums, narrow.spreads, np.array([self.alpha]))[0])
+            found = narrow.restore(ridge_path(sums, narrow.spreads, np.array([self.alpha])))
             return in_own_units(design, Extended.of(found[:, :, 0]), exact=False)
         solution = least_squares(matrix, centre, extended=len(block) * design.size <= _FREE_CELLS)
         coefficients = solution.coefficients

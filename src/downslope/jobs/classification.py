@@ -151,7 +151,7 @@ def _ridge(problem: Problem, penalty: float, sizes: Floats, held_out: HeldOut | 
     found = minimise(likelihood, 1e-14 * sizes.sum(), seed=problem.options.seed)
     _require_converged(found)
     root, folds = None, None
-    if narrow.directions is None and likelihood.parameters <= _LARGEST_KEPT_COVARIANCE:
+    if narrow.rows is None and likelihood.parameters <= _LARGEST_KEPT_COVARIANCE:
         # The Laplace approximation, with the penalty as a prior. It serves only for `predict`.
         root = likelihood.factored(likelihood.hessian(found.coefficients)).root
     if held_out is None:

@@ -6,7 +6,7 @@ One eigendecomposition of the moments answers every penalty.
 
 import numpy as np
 
-from downslope.arrays import Floats
+from downslope.arrays import Floats, Indices
 from downslope.learn.absorbed import LevelSums, absorb
 from downslope.learn.design import Design
 from downslope.learn.linear import Sums, summed
@@ -50,7 +50,8 @@ def ridge_sums(matrix: Matrix, target_centre: Floats) -> Sums | LevelSums:
 def effective_terms(sums: Sums | LevelSums, spreads: Floats, penalty: float) -> float:
     if isinstance(sums, LevelSums):
         return absorb(sums, penalty, spreads).effective_terms(spreads)
-    values = _spectrum(sums, spreads)[0]
+    values = np.linalg.eigvalsh(_standardised(sums, spreads)[1])
+    values = values[values > 1e-14 * values.max(initial=0.0)]
     return sums.design.intercept + float((values / (values + penalty)).sum())
 
 
@@ -58,23 +59,28 @@ def ridge_path(sums: Sums | LevelSums, spreads: Floats, penalties: Floats) -> Fl
     """Coefficients, as slots x targets x penalties."""
     if isinstance(sums, LevelSums):
         return np.stack([absorb(sums, own, spreads).coefficients.high for own in penalties], axis=2)
-    design, (values, vectors, across, means) = sums.design, _spectrum(sums, spreads)
-    terms = design.terms[design.terms > 0]
-    shrunk = (vectors.T @ across)[:, :, None] / (values + penalties)[:, None]
-    coefficients = np.zeros((design.size, *shrunk.shape[1:]))
-    coefficients[terms] = np.tensordot(vectors, shrunk, 1)
+    design, (terms, left, right, means) = sums.design, _standardised(sums, spreads)
+    # For one penalty a plain solve is far quicker, and safe if that is well above rounding.
+    if len(penalties) == 1 and penalties[0] > 1e-8 * left.trace():
+        found = np.linalg.solve(left + penalties[0] * np.eye(len(left)), right)[:, :, None]
+    else:
+        values, vectors = np.linalg.eigh(left)
+        real = values > 1e-14 * values.max(initial=0.0)
+        shrunk = (vectors[:, real].T @ right)[:, :, None] / (values[real, None] + penalties)[
+            :, None
+        ]
+        found = np.tensordot(vectors[:, real], shrunk, 1)
+    coefficients = np.zeros((design.size, *found.shape[1:]))
+    coefficients[terms] = found / spreads[terms, None, None]
     explained = np.tensordot(means[terms], coefficients[terms], 1)
     coefficients[0] = (sums.target_centre + means[design.size :])[:, None] - explained
     return coefficients
 
 
-def _spectrum(sums: Sums, spreads: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Eigenvalues and vectors of the centred terms, their products with the targets, and means."""
+def _standardised(sums: Sums, spreads: Floats) -> tuple[Indices, Floats, Floats, Floats]:
+    """The penalised terms, their centred products with all and with the targets, and means."""
     design, gram = sums.design, sums.gram().high
-    terms, targets = design.terms[design.terms > 0], slice(design.size, None)
+    terms = design.terms[design.terms > 0]
     means = gram[0] / (gram[0, 0] or 1) * design.intercept
-    centred = gram[terms] - np.outer(means[terms], gram[0])
-    scale = spreads[terms, None]
-    values, vectors = np.linalg.eigh(centred[:, terms] / scale / scale.T)
-    real = values > 1e-14 * values.max(initial=0.0)
-    return values[real, None], vectors[:, real] / scale, centred[:, targets], means
+    centred = (gram[terms] - np.outer(means[terms], gram[0])) / spreads[terms, None]
+    return terms, centred[:, terms] / spreads[terms], centred[:, design.size :], means

@@ -114,11 +114,11 @@ def _workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
         try:
             for number, row in enumerate(_sheet_rows(frames)):
                 sheet.write_row(number, 0, row)
-        finally:
-            try:
-                book.close()
-            except xlsxwriter.exceptions.FileCreateError as error:
-                raise error.args[0] from error
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from error
+        finally:  # Closing the book after a failure would first spend seconds packing it.
+            sheet.row_data_fh.close()
 
 
 def _sheet_rows(frames: Iterable[pl.DataFrame]) -> Iterator[tuple[object, ...]]:

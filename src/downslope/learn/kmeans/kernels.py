@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.learn.kmeans.lanes import (
+    MANY_REGISTERS,
     WIDTH,
     add_square,
     kernel,
@@ -16,6 +17,7 @@ from downslope.learn.kmeans.lanes import (
     load,
     minus,
     place_of,
+    plus,
     without,
     zeros,
 )
@@ -119,6 +121,20 @@ def two_nearest(points: Floats, panels: Floats) -> tuple[Indices, Floats, Floats
 
 
 @kernel
+def distances(points: Floats, turned: Floats, out: Floats) -> None:
+    """From each row to each centre, in float64. `turned` is dimensions x centres."""
+    for row in range(len(points)):
+        own = out[row]
+        own[:] = 0
+        for column in range(points.shape[1]):
+            value = points[row, column]
+            for centre in range(len(own)):
+                own[centre] += (value - turned[column, centre]) ** 2
+        for centre in range(len(own)):
+            own[centre] = np.sqrt(own[centre])
+
+
+@kernel
 def own_squares(points: Floats, centres: Floats, labels: Indices) -> Floats:
     squares = np.empty(len(points), np.float32)
     for row in range(len(points)):
@@ -151,7 +167,23 @@ def _four_squares(points: Floats, rows: Indices, at: int, panels: Floats, panel:
     first, second = np.uint64(rows[at]), np.uint64(rows[at + 1])
     third, fourth = np.uint64(rows[at + 2]), np.uint64(rows[at + 3])
     a = b = c = d = zeros()
-    for column in range(np.uint64(width)):
+    half = np.uint64(width // 2 if MANY_REGISTERS and width >= 16 else 0)
+    if half:  # Each sum waits on its last addition, so two halves at once are nearly twice as fast.
+        e = f = g = h = zeros()
+        for column in range(half):
+            later = column + half
+            centres = load(panels, (panel * width + np.int64(column)) * WIDTH)
+            others = load(panels, (panel * width + np.int64(later)) * WIDTH)
+            a = add_square(a, centres, points[first, column])
+            b = add_square(b, centres, points[second, column])
+            c = add_square(c, centres, points[third, column])
+            d = add_square(d, centres, points[fourth, column])
+            e = add_square(e, others, points[first, later])
+            f = add_square(f, others, points[second, later])
+            g = add_square(g, others, points[third, later])
+            h = add_square(h, others, points[fourth, later])
+        a, b, c, d = plus(a, e), plus(b, f), plus(c, g), plus(d, h)
+    for column in range(half + half, np.uint64(width)):
         centres = load(panels, (panel * width + np.int64(column)) * WIDTH)
         a = add_square(a, centres, points[first, column])
         b = add_square(b, centres, points[second, column])

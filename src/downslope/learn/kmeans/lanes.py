@@ -6,12 +6,13 @@ LLVM maps these to whatever vector instructions the processor has.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16
+MANY_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 # Not `fastmath=True`, which would assume that there is no infinity.
 _FLAGS = {"reassoc", "contract", "nsz"}
@@ -78,6 +79,11 @@ def add_square(_typing: Any, total: Any, lanes: Any, number: Any) -> Any:
         return builder.fadd(given[0], square, flags=["contract"])
 
     return _LANES(total, lanes, types.float32), build
+
+
+@intrinsic
+def plus(_typing: Any, first: Any, second: Any) -> Any:
+    return _LANES(first, second), lambda _context, builder, _signature, given: builder.fadd(*given)
 
 
 @intrinsic

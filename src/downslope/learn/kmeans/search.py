@@ -57,7 +57,7 @@ def breathed(
     errors, depth = best.squares(), max(k // 6, min(k - 1, 4))
     work = points.values.size * k + 16 * len(points) * k
     for _ in range(int(np.clip(_WORK / work, 3, 40))):
-        if not (depth and errors.any()):
+        if not (depth and errors.any()) or _beyond_doubt(best, errors):
             break
         grown = _settled(
             points, np.vstack([best.centres, _additions(points, best, errors, depth, rng)]), 4
@@ -69,6 +69,18 @@ def breathed(
         if own.sum() < errors.sum():
             best, errors = trial, own
     return best.centres, float(errors.sum())
+
+
+def _beyond_doubt(lloyd: Lloyd, errors: Floats) -> bool:
+    """Whether joining any two clusters would cost more than splitting any could gain."""
+    centres, weights = lloyd.centres, lloyd.weights
+    if not 1 < len(centres) <= 1000 or weights.min() <= 0:
+        return False
+    products = (centres - centres[0]) @ (centres - centres[0]).T
+    squares = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
+    np.fill_diagonal(squares, np.inf)
+    joining = squares / np.add.outer(1 / weights, 1 / weights)
+    return bool(joining.min() > np.bincount(lloyd.labels, errors).max())
 
 
 def _settled(points: Points, centres: Floats, steps: int = 12) -> Lloyd:
