@@ -20,7 +20,7 @@ def find_separator(lines: list[str]) -> str:
     if len(marks) > 1:
         import clevercsv  # Slow to import, and most files leave it nothing to decide.
 
-        dialect = clevercsv.Sniffer().sniff(sample, delimiters=marks)
+        dialect = clevercsv.Sniffer().sniff(sample.encode(errors="replace").decode(), marks)
         return str(dialect.delimiter) if dialect and dialect.delimiter else marks[-1]
     if marks and not (marks == [","] and "," not in bare[0] and _numbers(bare[1:])):
         return marks[0]

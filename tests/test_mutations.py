@@ -1,0 +1,103 @@
+"""Damaged tables, recordings and models give a result or an InputError, and nothing else."""
+
+import gzip
+import io
+import json
+import os
+from contextlib import suppress
+
+import numpy as np
+import pytest
+import soundfile
+from test_saved import SAVED
+
+import downslope
+
+ROUNDS = int(os.environ.get("MUTATIONS", "40"))
+TOKENS = [
+    b'"',
+    b",",
+    b";",
+    b"\n",
+    b"\r",
+    b"\0",
+    b"\xff",
+    b"-",
+    b"1e999",
+    b"NaN",
+    b" ",
+    b"{",
+    b"9" * 30,
+]
+
+
+def mutated(content, rng):
+    content = bytearray(content)
+    for _ in range(rng.integers(1, 5)):
+        # The two ends of a file hold most of its structure.
+        at = int(len(content) * rng.beta(0.4, 0.4))
+        end = at + int(rng.geometric(0.2))
+        match rng.integers(9):
+            case 0:
+                del content[at:]
+            case 1 | 2:
+                del content[at:end]
+            case 3:
+                content[at:at] = content[at : end + 40]
+            case 4 | 5:
+                content[at:at] = TOKENS[rng.integers(len(TOKENS))]
+            case _:
+                content[at : at + 1] = rng.bytes(1)
+    return bytes(content)
+
+
+def written(table, kind):
+    if kind == "german":
+        return table.write_csv(separator=";", decimal_comma=True).encode("cp1252")
+    if kind == "gzip":
+        return gzip.compress(written(table, "csv"), mtime=0)
+    getattr(table, f"write_{kind}")(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["csv", "german", "gzip", "ndjson", "json", "parquet", "excel"])
+def test_tables(houses, tmp_path, kind):
+    model, content = downslope.fit(houses, "price"), written(houses[:25], kind)
+    jobs = [
+        lambda path: downslope.fit(path, "price").summary(),
+        lambda path: downslope.fit(path, "garden", using="size,city").summary(),
+        lambda path: downslope.cluster(path, 2).summary(),
+        lambda path: downslope.separate(path).summary(),
+        lambda path: model.predict(path, 0.9),
+        model.score,
+    ]
+    outcomes = set()
+    for seed in range(ROUNDS):
+        (tmp_path / "t").write_bytes(mutated(content, np.random.default_rng(seed)))
+        try:
+            jobs[seed % len(jobs)](tmp_path / "t")
+            outcomes.add("result")
+        except downslope.InputError as error:
+            outcomes.add(str(error))
+    assert len(outcomes) > 1
+
+
+@pytest.mark.parametrize("ending", ["wav", "flac", "ogg", "mp3"])
+def test_recordings(tmp_path, ending):
+    path = tmp_path / f"t.{ending}"
+    soundfile.write(path, np.random.default_rng(0).laplace(0, 0.05, (6000, 2)), 8000)
+    content = path.read_bytes()
+    for seed in range(ROUNDS // 2):
+        path.write_bytes(mutated(content, np.random.default_rng(seed)))
+        with suppress(downslope.InputError):
+            assert np.isfinite(downslope.separate(path).sources).all()
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_models(tmp_path, path):
+    content = path.read_bytes()
+    for seed in range(ROUNDS):
+        (tmp_path / "m").write_bytes(changed := mutated(content, np.random.default_rng(seed)))
+        with suppress(downslope.InputError):
+            downslope.load(tmp_path / "m")
+            assert json.loads(changed) == json.loads(content)  # Only spacing may differ.
