@@ -9,8 +9,8 @@ from hypothesis import settings
 
 from downslope.cli.app import main
 from downslope.data import store
-from downslope.tables import survey
 from downslope.tables.formats import frames, text
+from downslope.tables.reading import survey
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from polars.testing import assert_frame_equal
 
 import downslope
-from downslope.tables import encoding
+from downslope.tables.features import encoding
 
 
 def sales(rows, levels, seed=0):

@@ -16,7 +16,8 @@ import downslope
 from downslope.cli import progress
 from downslope.data import pool, store
 from downslope.files import written
-from downslope.learn import logistic, matrix
+from downslope.learn.design import matrix
+from downslope.learn.logistic import fitting as logistic
 from downslope.tables.formats import text
 
 

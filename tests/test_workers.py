@@ -20,7 +20,8 @@ from polars.testing import assert_frame_equal
 from test_separation import MIXING, si_sdr, voices
 
 import downslope
-from downslope.data import progress, workers
+from downslope.data import progress
+from downslope.data.workers import place as workers
 from downslope.tables.formats import columnar, spans
 
 KEYS = {"AWS_ACCESS_KEY_ID": "AKIDWITHHELD", "AWS_SECRET_ACCESS_KEY": "secret-withheld"}
@@ -222,7 +223,7 @@ def test_quick_clear_errors(client, table, run, monkeypatch):
         start, address = time.monotonic(), f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         status, _, errors = run("fit", "t.csv", "price", "--scheduler", address)
     assert status == 2 and "Cannot reach" in errors and time.monotonic() < start + 30
-    monkeypatch.setitem(sys.modules, "downslope.data.workers", None)
+    monkeypatch.setitem(sys.modules, "downslope.data.workers.place", None)
     assert "'.[dask]'" in run("fit", "t.csv", "price", "--scheduler", address)[2]
 
 

@@ -9,9 +9,9 @@ from downslope.notes import Note
 if TYPE_CHECKING:
     from downslope import estimators
     from downslope.jobs.clustering.cluster import cluster
-    from downslope.jobs.descend import descend
-    from downslope.jobs.fit import fit
-    from downslope.jobs.minimize import cost, minimize
+    from downslope.jobs.descent.descend import descend
+    from downslope.jobs.descent.minimize import cost, minimize
+    from downslope.jobs.fitting.fit import fit
     from downslope.jobs.separation.separate import separate
     from downslope.models.clusters import Clustering
     from downslope.models.descent import Descent
@@ -39,11 +39,11 @@ __all__ = [
 
 # Imported on first use, so that each entry point pays only for the libraries that it needs.
 _HOMES = {
-    "descend": "jobs.descend",
-    "cost": "jobs.minimize",
-    "minimize": "jobs.minimize",
+    "descend": "jobs.descent.descend",
+    "cost": "jobs.descent.minimize",
+    "minimize": "jobs.descent.minimize",
     "Descent": "models.descent",
-    "fit": "jobs.fit",
+    "fit": "jobs.fitting.fit",
     "load": "models.loading",
     "cluster": "jobs.clustering.cluster",
     "Clustering": "models.clusters",

@@ -21,7 +21,7 @@ def place_for(scheduler: Any, data: Any = None) -> Place:
     if scheduler is None:
         return Here()
     try:
-        from downslope.data.workers import Workers
+        from downslope.data.workers.place import Workers
     except ImportError as error:
         raise InputError(
             "--scheduler needs Dask. Install downslope with its extra dask: in its folder, "

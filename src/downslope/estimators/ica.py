@@ -19,7 +19,7 @@ from downslope.estimators.checks import (
     checked_seed,
     require_finite,
 )
-from downslope.learn.arrays import array_matrix
+from downslope.learn.design.arrays import array_matrix
 from downslope.learn.ica.sphere import Sphere
 from downslope.learn.ica.unmixing import by_likelihood
 

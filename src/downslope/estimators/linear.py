@@ -17,14 +17,14 @@ from downslope.estimators.checks import (
     checked_weights,
     require_finite,
 )
-from downslope.learn.arrays import array_matrix, in_own_units, rough_centre
-from downslope.learn.descending import fit_by_descent
-from downslope.learn.iterative import iterative_least_squares
-from downslope.learn.linear import least_squares, smallest, summed
-from downslope.learn.matrix import Matrix
-from downslope.learn.ridge import ridge_path
-from downslope.learn.surfaces import Surface
-from downslope.learn.wide import is_wide, reduced
+from downslope.learn.descent.descending import fit_by_descent
+from downslope.learn.descent.surfaces import Surface
+from downslope.learn.design.arrays import array_matrix, in_own_units, rough_centre
+from downslope.learn.design.matrix import Matrix
+from downslope.learn.linear.iterative import iterative_least_squares
+from downslope.learn.linear.least_squares import least_squares, smallest, summed
+from downslope.learn.linear.ridge import ridge_path
+from downslope.learn.linear.wide import is_wide, reduced
 from downslope.solve.extended import Extended
 
 _FREE_CELLS = 900  # Up to here, extended precision takes under a millisecond.

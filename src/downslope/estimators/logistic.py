@@ -21,11 +21,11 @@ from downslope.estimators.checks import (
     checked_weights,
     require_finite,
 )
-from downslope.learn.arrays import array_matrix, in_own_units
-from downslope.learn.likelihood import Likelihood, probabilities
-from downslope.learn.logistic import minimise
-from downslope.learn.ridge import term_spreads
-from downslope.learn.wide import Reduced, reduced
+from downslope.learn.design.arrays import array_matrix, in_own_units
+from downslope.learn.linear.ridge import term_spreads
+from downslope.learn.linear.wide import Reduced, reduced
+from downslope.learn.logistic.fitting import minimise
+from downslope.learn.logistic.likelihood import Likelihood, probabilities
 from downslope.solve.extended import Extended
 
 

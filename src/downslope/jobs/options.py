@@ -1,69 +1,13 @@
-"""The options of `fit`, checked before any data is read."""
+"""Checks on the options that several jobs share."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import TypeAlias
 
-from downslope.errors import InputError, is_share, one_of
-from downslope.tables import limits
+from downslope.errors import InputError
 
 ColumnList: TypeAlias = str | Iterable[str] | None
-
-
-@dataclass(frozen=True)
-class Options:
-    target: str
-    using: Sequence[str] | None = None
-    ignore: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
-    log: Sequence[str] = ()
-    interact: Sequence[str] = ()
-    degree: int = 1
-    intercept: bool = True
-    weights: str | None = None
-    counts: str | None = None
-    groups: str | None = None
-    missing: str = "fill"
-    errors: str = "classical"
-    penalty: float | str = 0
-    tune: bool = False
-    task: str | None = None
-    positive: object = None
-    above: float | str | None = None
-    threshold: float | None = None
-    solver: str = "auto"
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for option in ("weights", "counts", "groups"):
-            if not isinstance(getattr(self, option), str | None):
-                raise InputError(f"--{option} must be the name of a column of the table.")
-        one_of("missing", self.missing, ["fill", "drop"])
-        one_of("errors", self.errors, ["classical", "robust"])
-        if not isinstance(self.degree, Integral) or not 1 <= self.degree <= limits.DEGREE:
-            raise InputError(
-                f"--degree must be a whole number from 1 to {limits.DEGREE}, not {self.degree!r}."
-            )
-        strength = isinstance(self.penalty, Real) and 0 <= float(self.penalty) < math.inf
-        if not strength and self.penalty != "auto":
-            raise InputError(f"--penalty must be zero or more, or auto, not {self.penalty!r}.")
-        one_of("solver", self.solver, ["auto", "normal", "descent", "sgd"])
-        one_of("task", self.task, ["regression", "classification", None])
-        if self.threshold is not None and not is_share(self.threshold):
-            raise InputError(f"--threshold must be between 0 and 1, not {self.threshold}.")
-        if self.above is not None and (self.task == "regression" or self.positive is not None):
-            raise InputError("--above asks a yes-or-no question. Leave out --task and --positive.")
-        if not isinstance(self.seed, Integral):
-            raise InputError(f"--seed must be a whole number, not {self.seed!r}.")
-
-    @property
-    def mentioned(self) -> list[str]:
-        lists = [*(self.using or []), *self.ignore, *self.categorical, *self.numeric, *self.log]
-        single = filter(None, [self.target, self.weights, self.counts, self.groups])
-        return [*single, *lists, *(part for name in lists for part in name.split(","))]
 
 
 def column_list(columns: ColumnList) -> list[str]:
@@ -87,3 +31,8 @@ def whole_number(option: str, given: int | None, least: int) -> int | None:
     if given is not None and not (isinstance(given, Integral) and int(given) >= least):
         raise InputError(f"--{option} must be a whole number from {least} up, not {given!r}.")
     return given
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, Integral):
+        raise InputError(f"--seed must be a whole number, not {seed!r}.")

@@ -21,13 +21,13 @@ from downslope.notes import Note
 from downslope.report.plain import plain
 from downslope.tables.cells.labels import LevelFinder
 from downslope.tables.columns import Column
-from downslope.tables.encoding import Category
-from downslope.tables.geometry import BLOCK_CELLS, Geometry
-from downslope.tables.incoming import Incoming, flag_words, map_incoming
+from downslope.tables.features.encoding import Category
+from downslope.tables.features.geometry import BLOCK_CELLS, Geometry
+from downslope.tables.features.words import Vocabulary
 from downslope.tables.names import beside
 from downslope.tables.options import Reading, ReadingOptions
-from downslope.tables.sources import Sources, open_table
-from downslope.tables.words import Vocabulary
+from downslope.tables.reading.incoming import Incoming, flag_words, map_incoming
+from downslope.tables.reading.sources import Sources, open_table
 
 _NO_ROWS = Data.of([pl.DataFrame(schema={"cluster": pl.Int32})])
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.errors import InputError
-from downslope.learn.design import Design
-from downslope.learn.matrix import Tile
+from downslope.learn.design.layout import Design
+from downslope.learn.design.matrix import Tile
 from downslope.models.bands import Bands
 from downslope.models.rule import Rule
 from downslope.solve.distributions import t_reach

@@ -7,9 +7,9 @@ import numpy as np
 
 from downslope.arrays import Floats, Indices
 from downslope.errors import InputError
-from downslope.learn.design import Design
-from downslope.learn.likelihood import probabilities
-from downslope.learn.matrix import Tile
+from downslope.learn.design.layout import Design
+from downslope.learn.design.matrix import Tile
+from downslope.learn.logistic.likelihood import probabilities
 from downslope.models.rule import Rule
 from downslope.solve.distributions import t_reach
 

@@ -12,8 +12,8 @@ from downslope.arrays import Floats, Mask
 from downslope.data.block import Block
 from downslope.data.places import total
 from downslope.errors import InputError, is_share
-from downslope.learn.design import Design
-from downslope.learn.matrix import Tile, tiles
+from downslope.learn.design.layout import Design
+from downslope.learn.design.matrix import Tile, tiles
 from downslope.models.bands import Bands
 from downslope.models.line import Line
 from downslope.models.metrics import Errors
@@ -23,13 +23,13 @@ from downslope.models.verdicts import Verdicts
 from downslope.notes import listing, quoted
 from downslope.tables.cells.labels import LevelFinder
 from downslope.tables.columns import Column
-from downslope.tables.encoding import Category, Encoding, Number
-from downslope.tables.incoming import Incoming, flag_words, map_incoming
+from downslope.tables.features.encoding import Category, Encoding, Number
+from downslope.tables.features.selection import require_weights
+from downslope.tables.features.transforms import Transform
 from downslope.tables.names import beside
 from downslope.tables.options import Reading
-from downslope.tables.selection import require_weights
-from downslope.tables.sources import Sources, open_table
-from downslope.tables.transforms import Transform
+from downslope.tables.reading.incoming import Incoming, flag_words, map_incoming
+from downslope.tables.reading.sources import Sources, open_table
 
 Result = TypeVar("Result")
 

@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from downslope.arrays import Floats
-from downslope.learn.design import Design
-from downslope.learn.matrix import Tile
+from downslope.learn.design.layout import Design
+from downslope.learn.design.matrix import Tile
 
 
 class Rule:

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.data.places import total
-from downslope.learn.likelihood import probabilities
+from downslope.learn.logistic.likelihood import probabilities
 from downslope.models.odds import chosen
 
 _EXACT_POINTS = 20_000

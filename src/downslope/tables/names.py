@@ -86,6 +86,11 @@ class Names:
             return name
         raise InputError(f"{self.where} has no column {quoted(wanted)}. {self._hint(wanted)}")
 
+    def find_all(self, wanted: Sequence[str]) -> list[str]:
+        """An entry that is no column's name may be several, with commas between."""
+        entries = (entry.split(",") if self.get(entry) is None else [entry] for entry in wanted)
+        return list(dict.fromkeys(self.find(name) for entry in entries for name in entry))
+
     def _hint(self, wanted: str) -> str:
         if self.get(f"{wanted}_1") and self.get(f"{wanted}_2"):
             return f"If that name is repeated, its columns are {wanted}_1, {wanted}_2 and so on."

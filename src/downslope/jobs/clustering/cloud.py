@@ -16,13 +16,13 @@ from downslope.learn.kmeans.points import Points
 from downslope.notes import Note, counted, listing, rows_named
 from downslope.solve.extended import power_of_two
 from downslope.tables import limits
-from downslope.tables.census import Spans
 from downslope.tables.columns import Column, as_text
-from downslope.tables.encoding import Category
-from downslope.tables.geometry import BLOCK_CELLS, Geometry, standardised_rows
-from downslope.tables.selection import BadCell, require_weights
+from downslope.tables.features.census import Spans
+from downslope.tables.features.encoding import Category
+from downslope.tables.features.geometry import BLOCK_CELLS, Geometry, standardised_rows
+from downslope.tables.features.selection import BadCell, require_weights
+from downslope.tables.features.words import DIMENSIONS, Vocabulary
 from downslope.tables.table import Cells, Table, packed, unpacked
-from downslope.tables.words import DIMENSIONS, Vocabulary
 
 _VOCABULARY_TEXTS = 20_000
 _VOCABULARY_BYTES = 24 << 20

@@ -14,7 +14,7 @@ from downslope.jobs.clustering.cloud import Cloud, Placed
 from downslope.jobs.clustering.describe import flattened, profile
 from downslope.jobs.clustering.reading import Asked, Rows, read_rows
 from downslope.jobs.clustering.tally import assign
-from downslope.jobs.options import ColumnList, column_list, whole_number
+from downslope.jobs.options import ColumnList, check_seed, column_list, whole_number
 from downslope.learn.kmeans.evidence import CLEAR_VALLEY, Evidence, choose_k, weigh
 from downslope.learn.kmeans.points import Points, nearest
 from downslope.learn.kmeans.search import kmeans
@@ -59,6 +59,7 @@ def cluster(
     The other arguments are those of `fit`.
     """
     one_of("scale", scale, ["columns", "rows", "none"])
+    check_seed(seed)
     if (whole_number("k", k, 1) or 1) > limits.CLUSTERS:
         raise InputError(f"--k is {k:,}; the limit is {limits.CLUSTERS:,}.")
     chosen = None if using is None else column_list(using)

@@ -10,7 +10,7 @@ from downslope.arrays import Floats, Indices
 from downslope.jobs.clustering.cloud import Cloud
 from downslope.learn.kmeans.points import Points, nearest
 from downslope.notes import figure
-from downslope.tables.geometry import Geometry
+from downslope.tables.features.geometry import Geometry
 
 _NAME_WORDS = 5
 _NAME_COLUMNS = 3

@@ -11,13 +11,12 @@ from downslope.arrays import Indices
 from downslope.data.progress import stage
 from downslope.errors import InputError
 from downslope.jobs.clustering.cloud import Cloud, table_cloud, text_cloud
-from downslope.jobs.roles import find_all
 from downslope.notes import quoted
 from downslope.tables.columns import Kind, as_text
-from downslope.tables.load import load_table
 from downslope.tables.names import beside
 from downslope.tables.options import Reading
-from downslope.tables.sources import Sources, open_table
+from downslope.tables.reading.load import load_table
+from downslope.tables.reading.sources import Sources, open_table
 from downslope.tables.table import Table, unpacked
 
 _MOST_GROUPS = 10_000
@@ -111,9 +110,9 @@ def read_rows(data: Any, asked: Asked, reading: Reading, seed: int) -> Rows:
 
 def _of_columns(sources: Sources, asked: Asked, given: list[str], extra: dict[str, Kind]) -> Table:
     names = sources.names
-    kinds: dict[str, Kind] = dict.fromkeys(find_all(asked.categorical, names), "label")
-    chosen = sources.columns if asked.using is None else find_all(asked.using, names)
-    left_out = {*given, *extra, *find_all(asked.ignore, names)}
+    kinds: dict[str, Kind] = dict.fromkeys(names.find_all(asked.categorical), "label")
+    chosen = sources.columns if asked.using is None else names.find_all(asked.using)
+    left_out = {*given, *extra, *names.find_all(asked.ignore)}
     inputs = [name for name in chosen if name not in left_out]
     if not inputs:
         raise InputError("No column is left to cluster. Check --using and --ignore.")

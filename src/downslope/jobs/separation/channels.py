@@ -9,9 +9,9 @@ from downslope.data.block import Block
 from downslope.errors import InputError
 from downslope.jobs.separation.instant import matrix_of
 from downslope.jobs.separation.recording import Recording
-from downslope.learn.design import SINGLE_ROUNDING
+from downslope.learn.design.layout import SINGLE_ROUNDING
+from downslope.learn.design.matrix import Matrix
 from downslope.learn.ica.sphere import Sphere
-from downslope.learn.matrix import Matrix
 from downslope.notes import Note, counted, listing
 from downslope.solve.whitening import whiten
 

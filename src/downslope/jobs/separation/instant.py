@@ -6,11 +6,11 @@ import numpy as np
 
 from downslope.arrays import Floats, Mask
 from downslope.data.block import Block
-from downslope.learn.arrays import array_matrix
+from downslope.learn.design.arrays import array_matrix
+from downslope.learn.design.matrix import Matrix
 from downslope.learn.ica.densities import Densities, look_gaussian
 from downslope.learn.ica.sphere import Sphere
 from downslope.learn.ica.unmixing import Unmixing, by_likelihood, by_svd, sources_in_sample
-from downslope.learn.matrix import Matrix
 from downslope.notes import Note, listing
 
 _JUDGED_CELLS = 1 << 21

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.jobs.roles import find_all
+from downslope.jobs.separation.recording import Recording
 from downslope.notes import Note, listing, quoted
 from downslope.tables import limits
-from downslope.tables.load import load_table
 from downslope.tables.options import Reading
-from downslope.tables.sources import open_table
-from downslope.tables.survey import beside_columns, survey
+from downslope.tables.reading.load import load_table
+from downslope.tables.reading.sources import open_table
+from downslope.tables.reading.survey import beside_columns, survey
 from downslope.tables.table import Cells
 
 
 def read_sensors(
-    data: Any, using: list[str] | None, ignore: list[str], reading: Reading
-) -> dict[str, Any]:
-    """The fields of a `Recording`. Columns that are no channels pass through to the output."""
+    data: Any, rate: float | None, using: list[str] | None, ignore: list[str], reading: Reading
+) -> Recording:
+    """Columns that are no channels pass through to the output."""
     sources = open_table(data, reading, [*(using or []), *ignore])
-    left_out = find_all(ignore, sources.names)
-    chosen = sources.columns if using is None else find_all(using, sources.names)
+    left_out = sources.names.find_all(ignore)
+    chosen = sources.columns if using is None else sources.names.find_all(using)
     names = [name for name in chosen if name not in left_out]
     if using is None:
         names = [c.name for c in survey(sources, names, {}, names).columns if c.kind == "number"]
@@ -53,14 +53,16 @@ def read_sensors(
             f"Not taken as channels: {listing(others)}. To choose them yourself, pass --using."
         )
         notes.append(Note("identifier", others, message))
-    return {
-        "blocks": table.blocks.transform(
+    return Recording(
+        table.blocks.transform(
             lambda cells: (cells.numbers[places] if clocks.any() else cells.numbers).T
         ),
-        "length": table.rows,
-        "names": channels,
-        "single": any(table.columns[name].single for name in channels),
-        "notes": notes,
-        "paths": sources.paths,
-        "keys": partial(beside_columns, sources, others),
-    }
+        table.rows,
+        channels,
+        rate,
+        sound=False,
+        single=any(table.columns[name].single for name in channels),
+        notes=notes,
+        paths=sources.paths,
+        keys=partial(beside_columns, sources, others),
+    )

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.arrays import Floats, Mask
-from downslope.learn.linear import summed
-from downslope.learn.matrix import Matrix, Tile
+from downslope.learn.design.matrix import Matrix, Tile
+from downslope.learn.linear.least_squares import summed
 
 _RESOLUTION = 1e-13  # Of a variance, as a share of the largest.
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.data.pool import serial_blas
+from downslope.learn.design.matrix import Matrix, Tile
 from downslope.learn.ica.densities import Densities
 from downslope.learn.ica.sphere import Sphere
-from downslope.learn.matrix import Matrix, Tile
 from downslope.solve.newton import Inverse, newton_steps
 
 _LEAST_BEND = 0.02

@@ -32,6 +32,8 @@ def delimited_source(path: Path, name: str, reading: Reading, expected: Collecti
     separator = reading.separator or find_separator(lines)
     rows, lines_read = records.parsed(lines, separator, name, TOP_ROWS + (reading.skip or 0))
     layout = find_layout(rows, name, expected, reading.header, reading.skip, separator in " \t")
+    if re.search("[\udc80-\udcff]", "".join(layout.columns)):
+        raise text.undecodable(name)
     above = lines[: lines_read[layout.start]]
     offset = len("".join(above).encode(errors="surrogateescape"))
     file, size = _File(name, separator, layout, pieces, offset, len(above)), path.stat().st_size

@@ -1,0 +1,1 @@
+"""Dask workers as a place for blocks. Only this package imports `distributed`."""

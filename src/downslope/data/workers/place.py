@@ -1,0 +1,189 @@
+"""The client's side. Workers keep the blocks; functions go out and summaries come back."""
+
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from itertools import chain, groupby, islice
+from typing import Any
+
+import cloudpickle
+import distributed
+from dask.delayed import Delayed
+
+from downslope.data.places import Feed, Job, Share, Tangled, Work, total
+from downslope.data.pool import check_interrupt
+from downslope.data.progress import tracked
+from downslope.data.workers import tasks
+from downslope.errors import InputError
+
+CONNECT_SECONDS = 4
+DESERTED_SECONDS = 30  # Lost workers are often started again within this.
+_SHARED_BYTES = 50_000
+
+
+@dataclass(frozen=True)
+class _Handle:
+    batch: Any  # The future of a `Batch`.
+    index: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function's closure may hold the whole table, which must not travel with it."""
+        return _Handle, (None, self.index)
+
+
+class Workers:
+    def __init__(self, scheduler: Any) -> None:
+        """`scheduler` is an address or a client."""
+        if isinstance(scheduler, distributed.Client):
+            self._client = scheduler
+        else:
+            self._client = _connected(scheduler)
+            weakref.finalize(self, self._client.close)
+        if self._client.status != "running":
+            raise InputError("The Dask client is closed. Make a new one.")
+        try:
+            self._client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                "The scheduler has no workers. Start one with: dask worker ADDRESS"
+            ) from None
+        self._window = 3 * sum(self._client.nthreads().values()) + 2
+        self._check_versions()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+    def map(self, work: Work, jobs: Sequence[Job]) -> Iterator[Any]:
+        batches = self._each(partial(tasks.mapped, work), jobs, self._window)
+        return tracked((own for batch in batches for own, _ in batch), len(jobs))
+
+    def summarise(self, work: Work, jobs: Sequence[Job]) -> Any:
+        batches = self._each(partial(tasks.summarised, work), jobs, len(jobs))
+        return total(own for batch in tracked(batches, len(_grouped(jobs))) for own, _ in batch)
+
+    def keep(self, work: Work, jobs: Sequence[Job]) -> Iterator[tuple[Any, Any]]:
+        batches = self._each(partial(tasks.made, work), jobs, len(jobs), keeping=True)
+        return tracked(chain.from_iterable(batches), len(jobs))
+
+    def read(self, feeds: Sequence[Feed]) -> Iterator[tuple[Any, Any]]:
+        return tracked(self._read(feeds), sum(feed.count or 0 for feed in feeds) or None)
+
+    def scratch(self) -> None:
+        return None
+
+    def _read(self, feeds: Sequence[Feed]) -> Iterator[tuple[Any, Any]]:
+        def submitted(feed: Feed, share: Share) -> tuple[Feed, Any, Any]:
+            if isinstance(share, Delayed):  # A partition of a Dask frame.
+                given = [tasks.packed(partial(map, feed.work)), self._client.compute(share)]
+            else:
+                given = [tasks.packed(partial(tasks.from_share, feed.work, share))]
+            return feed, *self._submit(*given, keeping=True)
+
+        replaced: list[Feed] = []
+        wanted = (
+            (f, share)
+            for f in feeds
+            for share in _shares(f)
+            if not any(f is own for own in replaced)
+        )
+        for feed, *futures in _ahead((submitted(*pair) for pair in wanted), self._window):
+            if any(feed is own for own in replaced):
+                continue
+            try:
+                yield from self._results(*futures)
+            except Tangled as tangled:
+                replaced.append(feed)
+                yield from self._results(*submitted(feed, tangled.rest)[1:])
+
+    def _each(
+        self, task: Callable[..., Any], jobs: Sequence[Job], window: int, keeping: bool = False
+    ) -> Iterator[Any]:
+        """One task for each batch of blocks that were made together."""
+        packed: Any = tasks.packed(task)
+        if len(packed) > _SHARED_BYTES:  # Then it goes to each worker once, not with every task.
+            packed = self._client.submit(bytes, packed, pure=False)
+        futures = (
+            self._submit(packed, batch, cloudpickle.dumps(own), keeping=keeping)
+            for batch, own in _grouped(jobs)
+        )
+        return (self._results(*pair) for pair in _ahead(futures, window))
+
+    def _submit(self, *given: Any, keeping: bool) -> tuple[Any, Any]:
+        batch = self._client.submit(tasks.run, *given, pure=False)
+        return batch, self._client.submit(
+            tasks.without_blocks, batch, pure=False, priority=1
+        ) if keeping else batch
+
+    def _results(self, batch: Any, light: Any) -> Iterator[tuple[Any, Any]]:
+        found = self._waited(light)
+        for index, summary in enumerate(found.summaries):
+            yield summary, _Handle(batch, index)
+        if found.stopped is not None:
+            raise found.stopped
+
+    def _waited(self, future: Any) -> Any:
+        last_seen = time.monotonic()
+        while True:
+            check_interrupt()
+            try:
+                return future.result(timeout=0.5)
+            except TimeoutError:
+                if future.done():  # Then a slow transfer is all that is left.
+                    return future.result()
+                if self._client.status == "running" and self._client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() > last_seen + DESERTED_SECONDS:
+                    raise InputError("Every worker is gone. Start workers and run again.") from None
+            except distributed.KilledWorker:
+                raise InputError("Workers keep dying on one part. Give them more memory.") from None
+            except distributed.CancelledError:
+                raise InputError("The scheduler was lost. Start it and run again.") from None
+
+    def _check_versions(self) -> None:
+        def installed() -> str:  # Nested, so that it travels to a worker that lacks downslope.
+            try:
+                return version("downslope")
+            except ImportError:
+                return "none"
+
+        if others := set(self._client.run(installed, on_error="ignore").values()) - {installed()}:
+            raise InputError(
+                f"Workers need downslope {installed()}, but one has {others.pop()}. Install it."
+            )
+
+
+def _connected(address: object) -> Any:
+    if not isinstance(address, str) or not address.strip():
+        raise InputError(
+            "--scheduler must be an address such as tcp://host:8786, or a Dask client."
+        )
+    try:
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError):
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address.rpartition('@')[2]}. Check the address, "
+            "such as tcp://host:8786, and that the scheduler is running."
+        ) from None
+
+
+def _shares(feed: Feed) -> Iterable[Share]:
+    """What workers cannot read for themselves is read here, and sent an item at a time."""
+    return feed.shares() if feed.shares else (partial(list, [item]) for item in feed.items())
+
+
+def _grouped(jobs: Sequence[Job]) -> list[tuple[Any, list[tuple[int, Any]]]]:
+    runs = (list(run) for _, run in groupby(jobs, lambda job: job[0].batch.key))
+    return [(run[0][0].batch, [(handle.index, paired) for handle, paired in run]) for run in runs]
+
+
+def _ahead(items: Iterable[Any], count: int) -> Iterator[Any]:
+    """The items, each drawn `count` places before it is given."""
+    items = iter(items)
+    waiting = deque(islice(items, count))
+    while waiting:
+        waiting.extend(islice(items, 1))
+        yield waiting.popleft()

@@ -1,0 +1,1 @@
+"""`descend` and `minimize`: runs that are kept step by step, and explained."""

@@ -1,0 +1,168 @@
+"""`downslope.descend`: gradient descent on a table, with every step kept and explained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from downslope.arrays import Floats
+from downslope.data.pool import thread_limit
+from downslope.errors import InputError
+from downslope.jobs.descent.explain import explained
+from downslope.jobs.descent.hill import Hill, survey_hill
+from downslope.jobs.fitting.options import Options
+from downslope.jobs.fitting.problem import prepare
+from downslope.jobs.options import ColumnList, column_list, positive_numbers, whole_number
+from downslope.learn.descent.descending import CLOSE, arrival_test, safe_rate, stochastic
+from downslope.models.descent import Descent, Run
+from downslope.notes import counted, listing
+from downslope.solve import descent
+from downslope.solve.descent import AdaptiveRate, Trace
+from downslope.tables.options import Reading, ReadingOptions
+
+_PATIENCE = 100_000
+_WORK = 2e9  # Cells of the table, over all the steps that must pass over it.
+_PATH_CELLS = 50_000_000
+_STEADY_STEPS = 5000
+
+
+def descend(
+    data: Any,
+    target: str,
+    *,
+    using: ColumnList = None,
+    ignore: ColumnList = None,
+    rate: float | Sequence[float] | None = None,
+    start: Sequence[float] | None = None,
+    steps: int | None = None,
+    scale: bool = True,
+    intercept: bool = True,
+    batch_size: int | None = None,
+    task: Literal["regression", "classification"] | None = None,
+    positive: str | float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **reading: Unpack[ReadingOptions],
+) -> Descent:
+    """Descend half the mean squared error, or the mean log-loss if `target` holds classes.
+
+    Args:
+        rate: The learning rate α, or several to compare. By default one is chosen.
+        start: The first θ, in the data's own units, with the intercept first. Zeros by default.
+        steps: Exactly this many. By default, as many as it takes to converge.
+        scale: Step on standardised columns. The path is in the data's own units either way.
+        batch_size: Rows for each step: 1 is stochastic descent. All of them by default.
+
+    The other arguments are those of `fit`.
+    """
+    rates = [None] if rate is None else positive_numbers("rate", rate)
+    plan = _Plan(whole_number("steps", steps, 0), whole_number("batch-size", batch_size, 1), seed)
+    options = Options(
+        str(target),
+        using=None if using is None else column_list(using),
+        ignore=column_list(ignore),
+        intercept=intercept,
+        task=task,
+        positive=positive,
+        solver="descent",
+        seed=seed,
+    )
+    with thread_limit(threads):
+        problem = prepare(data, options, Reading(**reading))
+        hill = survey_hill(problem, scale)
+        if plan.batch is not None and plan.batch >= problem.census.rows:
+            plan = replace(plan, batch=None)
+        if (plan.steps or 0) * len(hill.terms) > _PATH_CELLS:
+            most = _PATH_CELLS // len(hill.terms)
+            raise InputError(f"Every step is kept, so --steps can be at most {most:,} here.")
+        runs = [_run(hill, _start(start, hill), own, plan) for own in rates]
+    how = "Gradient descent" if plan.batch is None else f"Descent in batches of {plan.batch:,}"
+    title = (
+        f"{how} for {problem.target.label} on {counted(problem.census.rows, 'row')}, "
+        f"with {'scaled' if scale else 'raw'} columns"
+    )
+    landscape = partial(hill.landscape, plan.steps, plan.batch)
+    notes = [*problem.notes, *hill.notes]
+    return Descent(
+        title, hill.terms, runs, hill.max_rate, hill.optimum, notes, landscape, problem.paths
+    )
+
+
+@dataclass(frozen=True)
+class _Plan:
+    steps: int | None
+    batch: int | None
+    seed: int
+
+
+def _start(given: Sequence[float] | None, hill: Hill) -> Floats:
+    if given is None:
+        return np.zeros(len(hill.terms))
+    try:
+        start = np.array(given, dtype=np.float64).ravel()
+    except (TypeError, ValueError):
+        start = np.empty(0)
+    if len(start) != len(hill.terms) or not (np.abs(start) < 1e100).all():
+        raise InputError(
+            f"--start needs {counted(len(hill.terms), 'finite number')}, one each for "
+            f"{listing(hill.terms)}; got {given}."
+        )
+    return start
+
+
+def _run(hill: Hill, start: Floats, rate: float | None, plan: _Plan) -> Run:
+    surface, first = hill.surface, hill.to_working(start)
+    if plan.batch is None:
+        trace, rate = _batch(hill, first, rate, plan.steps)
+    else:
+        goal = hill.least + CLOSE * surface.guessing() if plan.steps is None else None
+        own, steps = (
+            rate or safe_rate(surface, plan.batch),
+            _PATIENCE if plan.steps is None else plan.steps,
+        )
+        trace = stochastic(
+            surface, first, plan.batch, own, steps, plan.seed, goal, cool=rate is None
+        )
+        trace = replace(trace, costs=hill.costs_along(trace.path))
+    worse = trace.costs[-1] > 1.5 * trace.costs[0] + surface.guessing()
+    unstable = rate is not None and hill.max_rate is not None and rate > hill.max_rate
+    if trace.stopped == "steps" and len(trace.path) > 1 and (worse or unstable):
+        trace = replace(trace, stopped="diverged")
+    path = hill.to_own_units(trace.path)
+    path[0] = start
+    return Run(rate, path, trace.costs, trace.stopped, explained(hill, trace, rate, plan.batch))
+
+
+def _batch(
+    hill: Hill, start: Floats, rate: float | None, steps: int | None
+) -> tuple[Trace, float | None]:
+    surface, most = hill.surface, min(_PATIENCE, _PATH_CELLS // len(start))
+    if surface.likelihood is not None:
+        most = int(np.clip(_WORK / (surface.matrix.rows * surface.size), 300, 20_000))
+    standard_test = arrival_test(hill.standard, hill.standard_hessian)
+
+    def arrived(point: Floats, cost: float, gradient: Floats) -> bool:
+        return hill.optimum is not None and standard_test(
+            point, cost, hill.standard_gradient(gradient)
+        )
+
+    own: float | AdaptiveRate = rate or hill.gentle_rate
+    evaluate = surface.evaluate
+    if (
+        rate is None
+        and hill.steps_needed(hill.gentle_rate) > min(_STEADY_STEPS, most / 4)
+        and hill.optimum is not None
+    ):
+        own = AdaptiveRate(evaluate, hill.gentle_rate, growth=np.inf)
+        evaluate = own.evaluate
+    if steps is None:
+        trace = descent.descend(
+            evaluate, start, own, most if hill.optimum is not None else min(most, 2000), arrived
+        )
+    else:
+        trace = descent.descend(evaluate, start, own, steps)
+        if trace.stopped == "steps" and arrived(trace.path[-1], *evaluate(trace.path[-1])):
+            trace = replace(trace, stopped="converged")
+    return trace, None if isinstance(own, AdaptiveRate) else own

@@ -1,0 +1,124 @@
+"""Notes on fits that look better than they are."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+from downslope.jobs.fitting.problem import Problem
+from downslope.learn.logistic.fitting import Fit
+from downslope.notes import Note, counted, listing, quoted
+
+_SAMPLE_ROWS = 10_000
+_FEWEST_ROWS = 20  # With fewer, a column can sort the classes by chance.
+_GIVEN_AWAY = 0.02  # The mistakes left by one column alone, as a share of the baseline's.
+
+
+def on_separation(problem: Problem, fit: Fit, spreads: Floats) -> Note:
+    assert fit.runaway is not None
+    encoding, pull = problem.encoding, dict[str, float]()
+    sizes = np.abs(fit.runaway).max(axis=1) * spreads
+    for family in encoding.families:
+        for at, _ in family:
+            name = encoding.inputs[at].name
+            pull[name] = sizes[encoding.slots(family, fitted=True)].max(initial=pull.get(name, 0.0))
+    columns = sorted((n for n in pull if pull[n] >= 0.02 * sizes.max()), key=lambda n: -pull[n])
+    if fit.stopped == "complete":
+        message = (
+            f"Complete separation: {listing(columns, 2)} can class every row rightly, so plain "
+            "estimates are infinite. Used ridge, which has no p-values."
+        )
+    else:
+        message = (
+            f"Partial separation: some values of {listing(columns, 3)} rule a class in or out, so "
+            "plain estimates are infinite. Used Firth's estimate."
+        )
+    return Note("separation", columns, message)
+
+
+def on_rare_classes(problem: Problem, sizes: Floats) -> list[Note]:
+    pairs = zip(problem.target.classes or [], np.rint(sizes / problem.usual_weight), strict=True)
+    rare = [f"{quoted(name)} ({counted(int(size), 'row')})" for name, size in pairs if size < 5]
+    if not rare or problem.roles.weights:
+        return []
+    message = f"There is little to learn from in class {listing(rare, 3)}."
+    return [Note("rare_class", [problem.target.name], message)]
+
+
+def on_giveaway_columns(problem: Problem) -> list[Note]:
+    """Columns that name the class by themselves: by level, by range or by being blank."""
+    block, encoding = problem.matrix.sample(_SAMPLE_ROWS, problem.options.seed), problem.encoding
+    labels = block.targets[:, 0].astype(np.intp)
+    allowed = _GIVEN_AWAY * _mistakes(np.zeros_like(labels), labels)
+    if len(block) < _FEWEST_ROWS or not allowed or block.codes is None:
+        return []
+    names = [c.name for c in encoding.numbers] + [c.name for c in encoding.numbers if c.has_gaps]
+    by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    found = [
+        name
+        for name, values in zip(names, block.numbers.T, strict=True)
+        if _mistakes(_ranges(values, by_class), labels) <= allowed
+    ]
+    for column, codes in zip(encoding.categories, block.codes.T, strict=True):
+        if len(column.levels) <= len(block) / 5 and _mistakes(codes, labels) <= allowed:
+            found.append(column.name)
+    return _leakage(problem, list(dict.fromkeys(found)))
+
+
+def on_giveaway_numbers(problem: Problem, gram: Floats) -> list[Note]:
+    """For a regression: one input among several that is the target in other units."""
+    numbers = problem.encoding.numbers
+    places = np.r_[1 : 1 + len(numbers), -1]
+    if len(problem.encoding.inputs) < 2 or problem.census.rows < _FEWEST_ROWS:
+        return []
+    means = gram[0, places] / gram[0, 0]
+    squares = gram.diagonal()[places] - means * gram[0, places]
+    across = gram[places, -1] - means * gram[0, -1]
+    with np.errstate(all="ignore"):
+        twins = (across / squares) * (across / squares[-1]) > 1 - 1e-6
+    return _leakage(
+        problem, [column.name for column, twin in zip(numbers, twins, strict=False) if twin]
+    )
+
+
+def on_overfitting(problem: Problem, scores: dict[str, Any]) -> list[Note]:
+    held_out = scores["held_out"]
+    if problem.target.classes:
+        fitted, unseen = (
+            s["log_loss"] / held_out["baseline"]["log_loss"] for s in (scores, held_out)
+        )
+        clear = unseen > 1.25 * fitted and unseen - fitted > 0.1
+    elif scores["r2"] is None or held_out["r2"] is None:
+        return []
+    else:
+        fitted, unseen = 1 - scores["r2"], 1 - held_out["r2"]
+        # For a log target the two are on different scales, so only a wide gap means anything.
+        clear = unseen > 1.5 * fitted and unseen - fitted > (0.15 if problem.target.log else 0.03)
+    message = "This overfits: it does clearly worse on held-out rows. Try --tune."
+    return [Note("overfit", [], message)] if clear and problem.census.rows >= 10 else []
+
+
+def _leakage(problem: Problem, columns: list[str]) -> list[Note]:
+    message = (
+        f"Leakage? {listing(columns)} alone gives {problem.target.label} away. If it is not known "
+        "at the time of predicting, leave it out with --ignore."
+    )
+    return [Note("leakage", columns, message)] if columns else []
+
+
+def _ranges(values: Floats, by_class: list[Indices]) -> Indices:
+    """Which stretch each value is in, with a cut wherever one class gives way to the next."""
+    spans = sorted((np.sort(values[rows]) for rows in by_class), key=lambda own: own[len(own) // 2])
+    cuts = []
+    for lower, upper in pairwise(spans):
+        wrong = np.searchsorted(upper, lower, "right") - np.searchsorted(lower, lower, "right")
+        cuts.append(lower[wrong.argmin()])
+    return np.searchsorted(np.sort(cuts), values)
+
+
+def _mistakes(groups: Indices, labels: Indices) -> int:
+    """How many rows are not of the commonest class in their group."""
+    count = labels.max() + 1
+    table = np.bincount(groups * count + labels, minlength=(groups.max() + 1) * count)
+    return len(labels) - int(table.reshape(-1, count).max(axis=1).sum())

@@ -1,0 +1,213 @@
+"""From a raw table and options to rows that a learner can be given."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+from downslope.data.block import Block
+from downslope.data.chance import deal_folds
+from downslope.data.dataset import Data
+from downslope.data.progress import stage
+from downslope.errors import InputError
+from downslope.jobs.fitting import remarks
+from downslope.jobs.fitting.options import Options
+from downslope.jobs.fitting.question import Question, ask
+from downslope.jobs.fitting.roles import Roles, assign_roles
+from downslope.learn.design.matrix import Matrix
+from downslope.models.target import Target
+from downslope.notes import Note, counted, listing, quoted
+from downslope.tables import limits
+from downslope.tables.columns import Column
+from downslope.tables.features.census import Census, Spans, take_census
+from downslope.tables.features.encoding import Category, Encoding, Number
+from downslope.tables.features.selection import Selection
+from downslope.tables.features.transforms import Transform
+from downslope.tables.options import Reading
+from downslope.tables.reading.load import load_table, too_many_levels
+from downslope.tables.reading.sources import open_table
+from downslope.tables.table import Cells, Table
+
+_ABSORBING = (
+    "One category may go past it, if it is in no interaction and its levels times the other "
+    f"terms are under {limits.ABSORBED_CELLS:,}. "
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    options: Options
+    roles: Roles
+    target: Target
+    encoding: Encoding
+    raw: Data[Block]  # With folds and final codes, but before any transform or filling.
+    census: Census
+    rows_read: int
+    columns: dict[str, Column]
+    notes: list[Note]
+    paths: list[Path]
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        data = self.raw.transform(self.encoded)
+        return Matrix(self.encoding.design, data, self.census.rows).held_if_small()
+
+    @property
+    def classes(self) -> int:
+        """A regression counts as two, since it also has one linear predictor."""
+        return len(self.target.classes) if self.target.classes else 2
+
+    @property
+    def usual_weight(self) -> float:
+        return self.census.weight / self.census.observations
+
+    @property
+    def least_weight(self) -> float:
+        return min(*self.census.least_weights, self.usual_weight)
+
+    @property
+    def groups(self) -> int:
+        return int(self.census.groups.sum())
+
+    def encoded(self, block: Block) -> Block:
+        block = self.encoding.encode(block)
+        return replace(block, targets=np.log(block.targets)) if self.target.log else block
+
+
+def prepare(data: Any, options: Options, reading: Reading) -> Problem:
+    sources = open_table(data, reading, options.mentioned)
+    roles = assign_roles(options, sources.names)
+    unlimited = [roles.groups] if roles.groups and roles.groups not in roles.inputs else []
+    with stage("Reading"):
+        table = load_table(sources, roles.columns, roles.kinds, roles.optional, unlimited)
+    selection = _selection(table, roles, options)
+    transforms = [Transform(name, log=name in roles.log) for name in selection.numbers]
+    name = roles.targets[0]
+    census = take_census(selection, transforms, Transform(name, log=name in roles.log))
+    _check_rows(census, roles)
+    question = ask(table, census, roles, options)
+    inputs: dict[str, Number | Category] = {
+        number.name: replace(number, single=table.columns[number.name].single)
+        for number in numbers_from(census.numbers, transforms, options.degree)
+    }
+    for name, weights in zip(selection.categories, census.levels, strict=False):
+        inputs[name] = _category(name, table.levels[name].names, weights)
+    names = [name for name in roles.inputs if name in inputs]
+    interactions = [[names.index(name) for name in both] for both in roles.interactions]
+    encoding = Encoding([inputs[name] for name in names], interactions, options.intercept)
+    by_moments = not question.target.classes and options.solver in ("auto", "normal")
+    encoding = replace(encoding, absorbing=by_moments and encoding.term_count < census.rows)
+    check_size(encoding, census.rows, len(question.target.classes or ()))
+    notes = [*table.notes, *remarks.on_rows(census), *remarks.on_gaps(census, selection)]
+    raw = _dealt(selection, census, question, options.seed)
+    rows_read = table.rows - len(table.totals)
+    return Problem(
+        options,
+        roles,
+        question.target,
+        encoding,
+        raw,
+        census,
+        rows_read,
+        table.columns,
+        notes,
+        sources.paths,
+    )
+
+
+def numbers_from(spans: Spans, transforms: list[Transform], degree: int) -> list[Number]:
+    """A column with only two values has no powers, which would repeat it."""
+    empty = spans.weight == 0
+    facts = (spans.means, np.where(empty, 0, spans.low), np.where(empty, 0, spans.high))
+    degrees = np.where(spans.between, degree, 1)
+    columns = (column.tolist() for column in (*facts, spans.gaps > 0, degrees))
+    return [Number(*row) for row in zip(transforms, *columns, strict=True)]
+
+
+def check_size(encoding: Encoding, rows: int, classes: int) -> None:
+    terms = encoding.term_count
+    if not terms:
+        raise InputError("There is nothing to fit: no intercept and no usable column.")
+    if encoding.crowded is not None:
+        return
+    most = limits.TERMS if rows > limits.TERMS else limits.WIDE_CELLS // max(rows, 500)
+    if classes and terms < rows:  # Ridge then works by passes, with no matrix over the terms.
+        most = max(most, limits.LEVELS // (classes - 1))
+    if terms > (most := min(most, limits.WIDE_CELLS // 100 // max(classes - 1, 1))):
+        widest = sorted(encoding.categories, key=lambda column: -len(column.levels))[:3]
+        levels = listing(f"{column.name} has {len(column.levels):,} levels" for column in widest)
+        raise InputError(
+            f"This model has {terms:,} terms{levels and f' ({levels})'}; the limit for "
+            f"{counted(rows, 'row')} is {most:,}. "
+            f"{_ABSORBING * (terms < rows and not classes)}"
+            "Use --ignore, a lower --degree or fewer interactions."
+        )
+
+
+def _selection(table: Table, roles: Roles, options: Options) -> Selection:
+    inputs = [name for name in roles.inputs if name in table.columns]
+    for name in roles.log:
+        if table.columns[name].kind != "number":
+            raise InputError(
+                f"--log needs numbers, but {quoted(name)} holds {table.columns[name].kind}s."
+            )
+    if roles.inputs and not inputs:
+        raise InputError(f"No column is left to fit. {' '.join(n.message for n in table.notes)}")
+    return Selection(
+        table,
+        numbers=[name for name in inputs if name not in table.levels],
+        categories=[name for name in inputs if name in table.levels],
+        targets=roles.targets,
+        weights=roles.weights,
+        counts=roles.counts,
+        groups=roles.groups,
+        complete=inputs if options.missing == "drop" else [],
+    )
+
+
+def _check_rows(census: Census, roles: Roles) -> None:
+    if census.rows < 2:
+        why = " ".join(note.message for note in remarks.on_rows(census))
+        raise InputError(
+            f"A fit needs at least two usable rows; found {census.rows}. {why}".strip()
+        )
+    if roles.groups and census.groups.sum() < 2:
+        raise InputError(f"--groups needs two or more groups; {quoted(roles.groups)} has one.")
+
+
+def _category(name: str, levels: list[str | None], weights: Floats) -> Category:
+    present = np.flatnonzero(weights)
+    if len(present) > limits.LEVELS:
+        raise too_many_levels(name)
+    return Category(
+        name, [levels[at] for at in present], (weights[present] / weights.sum()).tolist()
+    )
+
+
+def _dealt(selection: Selection, census: Census, question: Question, seed: int) -> Data[Block]:
+    """Levels, groups and folds are numbered over the kept rows, as if no others existed."""
+    renumbered = {
+        place: np.maximum(np.cumsum(weights > 0) - 1, 0)
+        for place, weights in enumerate(census.levels[: len(selection.categories)])
+        if not weights[:-1].all()
+    }
+    groups = np.cumsum(census.groups) - 1
+    group_folds = deal_folds(0, len(groups), seed)
+
+    def dealt(item: tuple[int, Cells]) -> Block:
+        block = selection.block(item[1])
+        codes: Indices = block.codes  # type: ignore[assignment]
+        for place, lookup in renumbered.items():
+            codes[:, place] = lookup.take(codes[:, place])
+        if question.recode is not None:
+            block = replace(block, targets=question.recode(block.targets)[:, None])
+        if block.groups is None:
+            return replace(block, folds=deal_folds(item[0], len(block), seed))
+        own = groups.take(block.groups)
+        return replace(block, groups=own, folds=group_folds.take(own))
+
+    starts = np.cumsum([0, *census.block_rows]).tolist()
+    return selection.table.blocks.paired(starts).transform(dealt)

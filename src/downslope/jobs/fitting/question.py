@@ -1,0 +1,110 @@
+"""Deciding what is asked of the target: a number, or which of some classes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.arrays import Floats
+from downslope.errors import InputError
+from downslope.jobs.fitting.options import Options
+from downslope.jobs.fitting.roles import Roles
+from downslope.models.target import Target
+from downslope.notes import listing, quoted
+from downslope.tables import limits
+from downslope.tables.cells.labels import LevelFinder
+from downslope.tables.features.census import Census
+from downslope.tables.table import Table
+
+_FEWEST_ROWS = 10  # Fewer rows can have two values by chance.
+
+
+@dataclass(frozen=True)
+class Question:
+    target: Target
+    recode: Callable[[Floats], Floats] | None = None  # From the target columns to class numbers.
+
+
+def ask(table: Table, census: Census, roles: Roles, options: Options) -> Question:
+    question = _question(table, census, roles, options)
+    name, classes = quoted(question.target.name), question.target.classes
+    if classes is None and (options.positive is not None or options.threshold is not None):
+        raise InputError(
+            f"--positive and --threshold are for classes, but {name} is fitted as a number. "
+            "Add --task classification, or --above."
+        )
+    if classes and len(classes) > 2 and options.threshold is not None:
+        raise InputError(
+            f"--threshold needs two classes, but {name} has {len(classes)}. "
+            "Give --positive to set one against the rest."
+        )
+    return question
+
+
+def _question(table: Table, census: Census, roles: Roles, options: Options) -> Question:
+    name = roles.targets[0]
+    kind, spans = table.columns[name].kind, census.targets
+    low, high = float(spans.low[0]), float(spans.high[0])
+    if roles.above is not None:
+        if labelled := [column for column in roles.targets if column in table.levels]:
+            raise InputError(f"--above compares numbers, but {quoted(labelled[0])} holds labels.")
+        target = Target(name, classes=["false", "true"], above=roles.above)
+        return Question(target, target.class_of)
+    if kind == "label":
+        return _of_labels(name, table.levels[name].names, census.levels[-1], options)
+    two_valued = low < high and not spans.between[0] and name not in roles.log
+    telling = kind == "boolean" or (low, high) == (0, 1) or census.observations >= _FEWEST_ROWS
+    if options.task == "regression" or not (kind == "boolean" or (two_valued and telling)):
+        return Question(Target(name, log=name in roles.log))
+    values = sorted({low, high})
+    names = [["false", "true"][int(v)] if kind == "boolean" else f"{v:.15g}" for v in values]
+    _check_count(name, names)
+    if options.positive is not None and _place(name, names, options.positive) == 0:
+        values, names = values[::-1], names[::-1]
+    target = Target(name, classes=names, values=values)
+    return Question(target, target.class_of)
+
+
+def _of_labels(name: str, levels: list[str | None], weights: Floats, options: Options) -> Question:
+    if options.task == "regression":
+        raise InputError(
+            f"A regression needs numbers, but {quoted(name)} holds labels such as "
+            f"{quoted(str(levels[0]))}. If most cells are numbers, name it in --numeric."
+        )
+    present = np.flatnonzero(weights)
+    names = [str(levels[at]) for at in present]
+    lookup, rest = np.zeros(len(levels)), False
+    if options.positive is None or len(names) < 2:
+        _check_count(name, names)
+        lookup[present] = np.arange(len(names))
+    else:
+        place, rest = _place(name, names, options.positive), len(names) > 2
+        lookup[present[place]] = 1
+        names = [f"not {names[place]}" if rest else names[1 - place], names[place]]
+    target = Target(name, classes=names, rest=rest)
+    return Question(target, lambda codes: lookup.take(codes[:, 0].astype(np.intp)))
+
+
+def _place(name: str, classes: list[str], positive: object) -> int:
+    spelling = str(positive).lower() if isinstance(positive, bool | np.bool_) else str(positive)
+    if set(classes) == {"false", "true"}:
+        spelling = {"0": "false", "1": "true"}.get(spelling, spelling)
+    if (place := LevelFinder(classes).find(spelling)) == len(classes):
+        raise InputError(
+            f"--positive {quoted(spelling)} is not a class of {quoted(name)}. "
+            f"Its classes are {listing(map(quoted, classes), 10)}."
+        )
+    return place
+
+
+def _check_count(name: str, classes: list[str]) -> None:
+    if len(classes) == 1:
+        raise InputError(
+            f"Every usable row has {quoted(classes[0])} as its {name}. "
+            "A classification needs rows of two or more classes."
+        )
+    if len(classes) > limits.CLASSES:
+        raise InputError(
+            f"{quoted(name)} has {len(classes):,} classes; the limit is {limits.CLASSES}. If it "
+            "holds numbers, name it in --numeric; to ask about one class, give --positive."
+        )

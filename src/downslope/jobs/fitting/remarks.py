@@ -1,0 +1,72 @@
+"""The notes on a fit, in plain words that name columns and rows."""
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+from downslope.notes import Note, counted, figure, listing, rows_named
+from downslope.tables.features.census import Census
+from downslope.tables.features.selection import Selection
+from downslope.tables.features.terms import Terms
+
+
+def on_rows(census: Census) -> list[Note]:
+    reasons = {key: found for key, found in census.dropped.reasons.items() if key[0]}
+    if not reasons:
+        return []
+    parts = (
+        f"{why} in {rows_named(rows[:3], count)}" for (_, why), (count, rows) in reasons.items()
+    )
+    count = sum(count for count, _ in reasons.values())
+    columns = list(dict.fromkeys(column for column, _ in reasons))
+    return [Note("dropped_rows", columns, f"Dropped {counted(count, 'row')}: {listing(parts, 3)}.")]
+
+
+def on_gaps(census: Census, selection: Selection) -> list[Note]:
+    numbers = {n: int(g) for n, g in zip(selection.numbers, census.numbers.gaps, strict=True) if g}
+    pairs = zip(selection.categories, census.levels, strict=False)
+    labels = [name for name, weights in pairs if weights[-1]]
+    parts = []
+    if numbers:
+        worst = sorted(numbers, key=lambda name: -numbers[name])
+        named = listing((f"{name} ({numbers[name]:,})" for name in worst), 2)
+        parts.append(f"in {named} get the mean and a [missing] term")
+    if labels:
+        parts.append(f"in {listing(labels, 1 if numbers else 3)} are a level")
+    message = f"Gaps {'; gaps '.join(parts)}."
+    return [Note("filled_gaps", [*numbers, *labels], message)] if parts else []
+
+
+def on_redundant(terms: Terms, dropped: Indices, relations: Floats, sizes: Floats) -> list[Note]:
+    """`relations` has a column for each dropped term; `sizes` is each term's usual magnitude."""
+    notes, levels = [], []
+    for index, relation in zip(dropped.tolist(), relations.T, strict=True):
+        share = np.abs(relation) * sizes
+        others = [at for at in np.flatnonzero(share > 1e-7 * share.max()).tolist() if at != index]
+        others.sort(key=lambda at: terms.names[at] == "intercept")
+        name, formula = terms.names[index], _formula(terms, others, -relation)
+        if terms.is_indicator(index):
+            levels.append((index, f"{name} = {formula}"))
+        elif all(terms.names[at] == "intercept" for at in others):
+            notes.append(
+                Note("redundant", terms.columns(index), f"Dropped {name}: it is constant.")
+            )
+        else:
+            notes.append(Note("redundant", terms.columns(index), f"Dropped {name} = {formula}."))
+    if levels:
+        columns = list(dict.fromkeys(c for index, _ in levels for c in terms.columns(index)))
+        example = min((text for _, text in levels), key=len)
+        lead = f"{len(levels)} levels that repeat others, such as " if len(levels) > 1 else ""
+        notes.append(Note("redundant", columns, f"Dropped {lead}{example}."))
+    if alone := [column.name for column in terms.encoding.categories if len(column.levels) == 1]:
+        notes.append(Note("redundant", alone, f"Dropped {listing(alone)}: one label only."))
+    return notes
+
+
+def _formula(terms: Terms, places: list[int], coefficients: Floats) -> str:
+    text = ""
+    for at in places[:6]:
+        size, name = figure(abs(coefficients[at]), 6), terms.names[at]
+        part = size if name == "intercept" else name if size == "1" else f"{size} × {name}"
+        text += f" {'-' if coefficients[at] < 0 else '+'} {part}"
+    text += f" + {len(places) - 6} more terms" if len(places) > 6 else ""
+    return text.removeprefix(" +").strip() or "0"

@@ -1,0 +1,122 @@
+"""From whatever the user gave to a `Recording`."""
+
+import glob
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from downslope.audio.reading import BLOCK_CELLS, decode
+from downslope.data.dataset import Data
+from downslope.data.scheduler import place_for
+from downslope.errors import InputError
+from downslope.files import SOUND_ENDING
+from downslope.jobs.separation.recording import Recording
+from downslope.notes import quoted
+from downslope.tables import limits
+from downslope.tables.options import Reading
+
+_LOWEST_SOUND_RATE = 2000
+
+
+def open_recording(
+    given: Any, rate: float | None, using: list[str] | None, ignore: list[str], reading: Reading
+) -> Recording:
+    if rate is not None and not (isinstance(rate, int | float | np.number) and 0 < rate < 1e9):
+        raise InputError(f"--rate must be a number of samples per second, not {rate!r}.")
+    paths = _sound_paths(given)
+    listed = (
+        isinstance(given, list | tuple)
+        and given
+        and not isinstance(given[0], str | os.PathLike | dict)
+    )
+    if not (paths or listed or isinstance(given, np.ndarray)):
+        from downslope.jobs.separation.sensors import read_sensors
+
+        return read_sensors(given, rate, using, ignore, reading)
+    if using is not None or ignore:
+        raise InputError("--using and --ignore are for tables. Give only the channels you want.")
+    if not paths:
+        return _of_array(given, rate, reading.scheduler)
+    found = decode(paths, place_for(reading.scheduler))
+    if rate not in (None, found.rate):
+        raise InputError(
+            f"--rate is {rate:g}, but {paths[0]} is at {found.rate:,} Hz. Leave it out."
+        )
+    return Recording(
+        found.blocks,
+        found.length,
+        found.names,
+        found.rate,
+        True,
+        True,
+        found.fine,
+        found.notes,
+        paths,
+    )
+
+
+def _sound_paths(given: Any) -> list[Path]:
+    """Empty unless `given` names sound files: outright, by a glob, or as a folder of them."""
+    paths: list[Path] = []
+    for name in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(name, str | os.PathLike):
+            return []
+        path = Path(os.path.expanduser(name))
+        if os.path.isdir(path):
+            own = [file for file in sorted(path.iterdir()) if _is_sound(file)]
+            paths += [
+                file for file in own if not file.name.startswith(".") and ".source" not in file.name
+            ] or [path]
+        else:
+            paths += (
+                [path]
+                if os.path.exists(path)
+                else sorted(map(Path, glob.glob(str(path)))) or [path]
+            )
+    if not any(map(_is_sound, paths)):
+        return []
+    for path in paths:
+        if not (_is_sound(path) and os.path.isfile(path)):
+            raise InputError(
+                f"There is no sound file at {path}. Check the name and the current folder."
+            )
+    return paths
+
+
+def _is_sound(path: Path) -> bool:
+    return bool(SOUND_ENDING.search(path.name))
+
+
+def _of_array(given: Any, rate: float | None, scheduler: Any) -> Recording:
+    try:
+        samples = np.asarray(given)
+    except ValueError as error:
+        raise InputError("The rows of the recording differ in length.") from error
+    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2) or not samples.size:
+        found = quoted(f"{samples.dtype} {samples.shape}")
+        raise InputError(f"The recording must be real numbers, samples x channels, not {found}.")
+    samples = samples.reshape(len(samples), -1)
+    length, channels = samples.shape
+    if channels > min(length, limits.CHANNELS):
+        raise InputError(
+            f"The recording has {length:,} samples of {channels:,} channels (at most "
+            f"{limits.CHANNELS:,}). If it is channels x samples, transpose it."
+        )
+    sound = rate is not None and rate >= _LOWEST_SOUND_RATE
+    if samples.dtype.kind == "f":
+        samples = samples.astype(np.float32 if samples.itemsize <= 4 else np.float64)
+    else:  # 16-bit sound has a full scale of 32,768.
+        samples = samples / (
+            2.0 ** (8 * samples.itemsize - 1) if sound and samples.itemsize <= 4 else 1
+        )
+    step = max(BLOCK_CELLS // channels, 1 << 14)
+    views = [samples[start : start + step] for start in range(0, length, step)]
+    blocks = (
+        Data.of(views)
+        if scheduler is None
+        else Data.fed(place_for(scheduler), views.copy, len(views))
+    )
+    names = [f"channel {number + 1}" for number in range(channels)]
+    return Recording(blocks, length, names, rate, sound, samples.dtype == np.float32)

@@ -1,0 +1,1 @@
+"""The design matrix as an operator over blocks, and its moments."""

@@ -1,0 +1,235 @@
+"""The design matrix as an operator, worked through in tiles that fit the processor's cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+from downslope.data.block import Block, sample
+from downslope.data.chance import FOLDS
+from downslope.data.dataset import Data
+from downslope.data.places import total
+from downslope.learn.design.layout import Design
+
+Summary = TypeVar("Summary")
+
+_TILE_CELLS = 3 << 17
+_HELD_CELLS = 1 << 22
+NARROW = 7  # BLAS pads matrices up to this width, so they are faster a column at a time.
+
+
+class Indicators(NamedTuple):
+    """A factor's columns in one tile: each row has one entry, `values` or else 1, at `codes`."""
+
+    slots: slice
+    codes: Indices
+    values: Floats | None
+
+    @property
+    def size(self) -> int:
+        return int(self.slots.stop - self.slots.start)
+
+
+class Tile:
+    """Some rows of the design matrix. It is valid only until the next tile is made."""
+
+    def __init__(self, design: Design, block: Block, dense: Any) -> None:
+        self.design, self.block = design, block
+        self.dense = dense  # The centred numbers and their products.
+        self.indicators: list[Indicators] = []
+        for factor, slots in zip(design.factors, design.factor_slots, strict=True):
+            assert block.codes is not None
+            codes = block.codes[:, factor.categories[0]].astype(np.intp)
+            for category, size in zip(factor.categories[1:], factor.shape[1:], strict=True):
+                codes = codes * size + block.codes[:, category]
+            values = None if factor.number is None else dense[:, factor.number]
+            self.indicators.append(Indicators(slots, codes, values))
+
+    def times(self, coefficients: Floats) -> Floats:
+        """X @ coefficients, for a vector or a matrix."""
+        slopes = coefficients[1 : 1 + self.design.dense_width]
+        if slopes.ndim == 2 and slopes.shape[1] < 32:  # Few columns are best kept apart.
+            result = product(slopes.T, self.dense.T).T
+        else:
+            result = product(self.dense, slopes)
+        result += coefficients[0]
+        for slots, codes, values in self.indicators:
+            effects = coefficients[slots].take(codes, axis=0)
+            result += effects if values is None else (effects.T * values).T
+        return result
+
+    def transposed_times(self, values: Floats) -> Floats:
+        """Xᵀ @ values, for a vector or a matrix."""
+        parts = [values.sum(axis=0, keepdims=True), product(values.T, self.dense).T]
+        for factor in self.indicators:
+            scaled = values.T if factor.values is None else values.T * factor.values
+            parts.append(sums_by_code(factor.codes, scaled, factor.size).T)
+        return np.concatenate(parts)
+
+    def squares(self, weights: Floats) -> Floats:
+        """The diagonal of XᵀWX."""
+        parts = [weights.sum(keepdims=True), product(weights, self.dense * self.dense)]
+        for factor in self.indicators:
+            scaled = weights if factor.values is None else weights * factor.values**2
+            parts.append(sums_by_code(factor.codes, scaled, factor.size))
+        return np.concatenate(parts)
+
+    def times_by_fold(self, coefficients: Floats) -> Floats:
+        """Each row times its own fold's coefficients, which are on the last axis."""
+        folds, rows = self.block.folds, len(self.block)
+        assert folds is not None
+        if coefficients.ndim > 2:
+            return np.column_stack([self.times_by_fold(c) for c in coefficients.swapaxes(0, 1)])
+        folds = folds.astype(np.intp)
+        every = product(self.dense, coefficients[1 : 1 + self.design.dense_width])
+        result = every.take(np.arange(0, rows * FOLDS, FOLDS) + folds) + coefficients[0].take(folds)
+        for slots, codes, values in self.indicators:
+            effects = coefficients[slots].take(codes * FOLDS + folds)
+            result += effects if values is None else effects * values
+        return result
+
+    def pieces(self, width: int) -> Iterator[Tile]:
+        """Parts small enough for results that have `width` columns."""
+        step = max(_TILE_CELLS // max(width, 1), 64)
+        for start in range(0, max(len(self.block), 1), step):
+            rows = slice(start, start + step)
+            yield Tile(self.design, self.block.take(rows), self.dense[rows])
+
+    def lengths(self, root: Floats) -> Floats:
+        """‖x @ root‖² for each row x: its leverage, or the variance of its prediction."""
+        parts = (piece.times(root) for piece in self.pieces(root.shape[1]))
+        return np.concatenate([np.vecdot(part, part) for part in parts])
+
+    def explicit(self) -> Floats:
+        """The rows written out, for the few methods that need no more rows than terms."""
+        rows = np.zeros((len(self.block), self.design.size))
+        rows[:, 0] = 1
+        dense = self.dense if isinstance(self.dense, np.ndarray) else self.dense.toarray()
+        rows[:, 1 : 1 + self.design.dense_width] = dense
+        for slots, codes, values in self.indicators:
+            rows[np.arange(len(rows)), slots.start + codes] = 1 if values is None else values
+        return rows
+
+    def weighted(self, values: Floats) -> Floats:
+        weights = self.block.weights
+        return values if weights is None else (values.T * weights).T
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A design over some data: what a linear learner is given."""
+
+    design: Design
+    data: Data[Block]
+    rows: int
+    precision: type[np.floating[Any]] = np.float64
+
+    def sum(self, function: Callable[[Tile], Summary]) -> Summary:
+        """One pass, merging a summary of each tile."""
+        return self.data.summarise(lambda block: self._sum(function, block))
+
+    def sum_by_fold(self, function: Callable[[Tile], Summary]) -> tuple[Summary, ...]:
+        """One pass, with a summary for each fold."""
+
+        def by_fold(block: Block) -> tuple[Summary, ...]:
+            folds = (block.take(np.flatnonzero(block.folds == fold)) for fold in range(FOLDS))
+            return tuple(self._sum(function, rows) for rows in folds)
+
+        return self.data.summarise(by_fold)
+
+    def map(self, function: Callable[[Tile], Summary]) -> Iterator[Summary]:
+        """One pass, giving each tile's result in order."""
+        for results in self.data.map(lambda b: [function(t) for t in tiles(self.design, b)]):
+            yield from results
+
+    def on(self, block: Block) -> Matrix:
+        """The same design over other rows."""
+        return replace(self, data=block.split(), rows=len(block))
+
+    def over(self, terms: Indices) -> Matrix:
+        return replace(self, design=replace(self.design, terms=terms))
+
+    def without(self, *folds: int) -> Matrix:
+        """The same design over the other folds. `rows` becomes an estimate."""
+        wanted = ~np.isin(np.arange(FOLDS), folds)
+        data = self.data.transform(lambda block: block.take(np.flatnonzero(wanted[block.folds])))
+        rows = self.rows * int(wanted.sum()) // FOLDS
+        return replace(self, data=data, rows=rows).held_if_small()
+
+    def held_if_small(self) -> Matrix:
+        small = self.rows * (self.design.dense_width + 1) <= _HELD_CELLS
+        return replace(self, data=self.data.held()) if small else self
+
+    def sample(self, rows: int, seed: int) -> Block:
+        return sample(self.data, rows / self.rows, seed)
+
+    def _sum(self, function: Callable[[Tile], Summary], block: Block) -> Summary:
+        return total(map(function, tiles(self.design, block, self.precision)))
+
+
+def tiles(design: Design, block: Block, precision: Any = np.float64) -> Iterator[Tile]:
+    """At least one tile, even for no rows, so that every pass has a summary to give."""
+    numbers, width = block.numbers, design.dense_width
+    if not isinstance(numbers, np.ndarray):
+        yield Tile(design, block, numbers)
+        return
+    count = max(round(len(block) / max(_TILE_CELLS // (width + 2), 8 * design.size)), 1)
+    step = max(math.ceil(len(block) / count), 1)
+    scale = 1 / design.scale if (design.scale != 1).any() else None
+    changed = scale is not None or design.products or design.centre.any()
+    in_place = not changed and numbers.dtype == precision and numbers.flags.c_contiguous
+    in_place = in_place and width > 3
+    by_row = numbers.strides[0] > numbers.strides[1] and width > NARROW
+    buffer = np.empty(0 if in_place else step * width, precision)
+    centre = design.centre.astype(precision)[None]
+    if by_row and count > 2 and not in_place:
+        centre = centre.repeat(step, axis=0)  # Broadcasting along short rows is slow.
+    for start in range(0, max(len(block), 1), step):
+        rows = block if count == 1 else block.take(slice(start, start + step))
+        dense = rows.numbers
+        if not in_place:
+            order: Any = "C" if by_row else "F"
+            dense = buffer[: len(rows) * width].reshape((len(rows), width), order=order)
+            linear = dense[:, : numbers.shape[1]]
+            np.subtract(rows.numbers, centre[: len(rows)], out=linear, order=order)
+            if scale is not None:
+                linear *= scale
+            _multiply_out(dense, design)
+        yield Tile(design, rows, dense)
+
+
+def _multiply_out(dense: Floats, design: Design) -> None:
+    for column, (first, second, *others) in enumerate(design.products, len(design.centre)):
+        np.multiply(dense[:, first], dense[:, second], out=dense[:, column])
+        for other in others:
+            dense[:, column] *= dense[:, other]
+
+
+def product(left: Any, right: Any) -> Floats:
+    """A matrix product with a dense result. `np.dot` releases the GIL where `@` may not."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return np.asarray(np.dot(left, right))
+    result = left @ right
+    dense = result.toarray() if hasattr(result, "toarray") else result
+    return np.reshape(dense, (*left.shape[:-1], *right.shape[1:]))
+
+
+def sums_by_code(codes: Indices, values: Floats | None, size: int) -> Floats:
+    """Totals of `values` at each code along the last axis. Either may have several rows."""
+    if codes.ndim == 1 and (values is None or values.ndim == 1):
+        return np.bincount(codes, values, size).astype(np.float64, copy=False)
+    count, length = (codes if codes.ndim == 2 or values is None else values).shape
+    if length < 2000 and count:  # Short rows: one call costs less than many.
+        spread = (codes + size * np.arange(count)[:, None]).ravel()
+        flat = None if values is None else np.broadcast_to(values, (count, length)).ravel()
+        return sums_by_code(spread, flat, count * size).reshape(count, size)
+    result = np.empty((count, size))
+    for row in range(count):
+        own = values[row] if values is not None and values.ndim == 2 else values
+        result[row] = np.bincount(codes[row] if codes.ndim == 2 else codes, own, size)
+    return result

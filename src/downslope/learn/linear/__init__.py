@@ -1,0 +1,1 @@
+"""Least squares and ridge, and the covariances of their estimates."""

@@ -1,0 +1,189 @@
+"""Least squares: minimise Σ w (y - xᵀβ)² by the normal equations, on centred columns.
+
+One pass gives the moments. If their condition shows that the precision used was too low for the
+answer, the pass is made again at the next one up: float32, float64, extended.
+"""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.arrays import Floats, Indices
+from downslope.data.places import total
+from downslope.data.pool import serial_blas
+from downslope.errors import InputError
+from downslope.learn.design.layout import Design
+from downslope.learn.design.matrix import Matrix, Tile
+from downslope.learn.design.moments import Moments, extended_moments, moments
+from downslope.solve.extended import Extended, power_of_two
+from downslope.solve.whitening import Whitening, whiten, whiten_extended
+
+NOT_FINITE = (
+    "The input contains NaN, infinity or numbers too large to square. Remove or rescale them."
+)
+# The variance inflation up to which a precision is trusted: it costs five digits of float64.
+_TRUSTED_INFLATION = {np.float32: 50.0, np.float64: 1e5}
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The moments of some rows, by fold if they have folds."""
+
+    design: Design
+    target_centre: Floats
+    parts: tuple[Moments, ...]
+
+    @property
+    def extended(self) -> bool:
+        return self.parts[0].extended
+
+    def gram(self) -> Extended:
+        return total(self.parts).gram(self.design)
+
+    def without(self, *folds: int) -> "Sums":
+        return replace(self, parts=tuple(p for f, p in enumerate(self.parts) if f not in folds))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Arrays have a row for each slot and, where it applies, a column for each target."""
+
+    sums: Sums
+    gram: Extended
+    whitening: Whitening  # Over the design's terms.
+    coefficients: Extended
+    residual_squares: Floats
+
+    @property
+    def rank(self) -> int:
+        return int(self.whitening.kept.sum())
+
+    @property
+    def root(self) -> Floats:
+        """`root @ root.T` is (XᵀWX)⁻¹."""
+        return self.sums.design.in_slots(self.whitening.root)
+
+    @property
+    def relations(self) -> Floats:
+        return self.sums.design.in_slots(self.whitening.relations)
+
+    @property
+    def redundant(self) -> Indices:
+        return self.sums.design.terms[~self.whitening.kept]
+
+    def fold_coefficients(self, spreads: Floats) -> Floats:
+        """The fit without each fold in turn, as slots x folds.
+
+        Where the remaining rows leave an effect undetermined it is made as small as can be, so a
+        level that only the fold has is treated as `predict` treats an unseen one.
+        """
+        design, fits = self.sums.design, []
+        for fold in range(len(self.sums.parts)):
+            part = solve(self.sums.without(fold))
+            both = np.hstack([part.coefficients.high, part.relations])
+            fits.append(smallest(both, design.deviations(both) * spreads[:, None], 1))
+        return np.hstack(fits)
+
+
+def least_squares(
+    matrix: Matrix, target_centre: Floats, *, extended: bool = False, for_inference: bool = False
+) -> Solution:
+    """With `for_inference`, moments are kept by fold and the residual's size must be exact too."""
+    if not extended:
+        solution = solve(summed(matrix, target_centre, by_fold=for_inference))
+        if for_inference and _residual_share(solution) < 1e-5:
+            # The moments give a small residual as the difference of two large sums.
+            direct = residual_squares(matrix, solution.coefficients.high)
+            solution = replace(solution, residual_squares=direct)
+        if _trusted(solution, matrix) and not (for_inference and _residual_share(solution) < 1e-13):
+            return solution
+        if matrix.precision is np.float32:
+            return least_squares(replace(matrix, precision=np.float64), target_centre)
+    matrix = replace(matrix, precision=np.float64)
+    return solve(summed(matrix, target_centre, by_fold=for_inference, extended=True))
+
+
+def summed(matrix: Matrix, target_centre: Floats, *, by_fold: bool, extended: bool = False) -> Sums:
+    def of_tile(tile: Tile) -> Moments:
+        return (extended_moments if extended else moments)(tile, tile.block.weights, target_centre)
+
+    with np.errstate(all="ignore"):  # NaN and infinity reach the sums, which are checked instead.
+        parts = matrix.sum_by_fold(of_tile) if by_fold else (matrix.sum(of_tile),)
+    if not all(np.isfinite(Extended.of(part.square).high).all() for part in parts):
+        raise InputError(NOT_FINITE)
+    return Sums(matrix.design, target_centre, parts)
+
+
+def solve(sums: Sums) -> Solution:
+    # Once woken, BLAS's threads spin for a while and slow the next pass.
+    with serial_blas() if 30 < sums.design.size < 500 else nullcontext():
+        return _solve(sums)
+
+
+def _solve(sums: Sums) -> Solution:
+    design, gram = sums.design, sums.gram()
+    in_order = np.array_equal(design.terms, np.arange(design.size))
+    terms, targets = slice(design.size) if in_order else design.terms, slice(design.size, None)
+    left, right = gram[terms][:, terms], gram[terms, targets]
+    squares = Extended(gram.high.diagonal()[targets], gram.low.diagonal()[targets])
+    noise = design.noise(gram.high)
+    if sums.extended:
+        whitening = whiten_extended(left, noise)
+        estimate, residual = _refined(left, right, squares, whitening)
+    else:
+        whitening = whiten(left.high, noise)
+        estimate = Extended.of(whitening.solve(right.high))
+        residual = np.maximum(squares.high - (estimate.high * right.high).sum(axis=0), 0)
+    coefficients = Extended(design.in_slots(estimate.high), design.in_slots(estimate.low))
+    coefficients[0] = coefficients[0] + sums.target_centre
+    return Solution(sums, gram, whitening, coefficients, residual)
+
+
+def residual_squares(matrix: Matrix, coefficients: Floats) -> Floats:
+    def of_tile(tile: Tile) -> Floats:
+        return tile.weighted((tile.block.targets - tile.times(coefficients)) ** 2).sum(axis=0)
+
+    return matrix.sum(of_tile)
+
+
+def smallest(solutions: Floats, sizes: Floats, count: int) -> Floats:
+    """Add to the first `count` columns the mix of the others that makes their `sizes` least."""
+    if solutions.shape[1] == count:
+        return solutions
+    mix = np.linalg.lstsq(sizes[:, count:], sizes[:, :count], rcond=None)[0]
+    return np.asarray(solutions[:, :count] - solutions[:, count:] @ mix)
+
+
+def _refined(
+    left: Extended, right: Extended, squares: Extended, whitening: Whitening
+) -> tuple[Extended, Floats]:
+    """Iterative refinement on the extended moments, which needs no further pass."""
+    unit = 1 / power_of_two(np.sqrt(left.high.diagonal()))[:, None]
+    # Extended products are accurate relative to their largest entries, so balance them.
+    balanced, wanted = left.scaled(unit).scaled(unit.T), right.scaled(unit)
+    estimate, missing = Extended.of(np.zeros(right.high.shape)), wanted
+    for _ in range(6):
+        step = whitening.solve(missing.high / unit) / unit
+        estimate = estimate + step
+        missing = wanted - balanced @ estimate
+        if (np.abs(step) <= 1e-12 * np.abs(estimate.high).max(axis=0, initial=0.0)).all():
+            break
+    explained = Extended.of(np.ones((1, len(unit)))) @ (estimate * (wanted + missing))
+    residual = (squares - explained[0]).high
+    # Below this, what is left is the rounding of the inputs and of these sums: an exact fit.
+    floor = 1e-27 * (squares.high + np.square(estimate.high).sum(axis=0))
+    return estimate.scaled(unit), np.where(residual > floor, residual, 0.0)
+
+
+def _residual_share(solution: Solution) -> float:
+    squares = solution.gram.high.diagonal()[solution.sums.design.size :]
+    return float((solution.residual_squares / np.where(squares > 0, squares, 1)).min())
+
+
+def _trusted(solution: Solution, matrix: Matrix) -> bool:
+    design, gram = matrix.design, solution.gram.high
+    squares, limit = gram.diagonal(), _TRUSTED_INFLATION[matrix.precision]
+    if squares[solution.redundant].any():  # Only more digits can tell redundant from nearly so.
+        return False
+    return solution.whitening.inflation(squares[design.terms]) <= limit

@@ -1,0 +1,1 @@
+"""Logistic regression: the likelihood, its maximum, and Firth's estimate."""

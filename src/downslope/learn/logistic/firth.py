@@ -1,0 +1,45 @@
+"""Firth's estimate (1993): add -½ log det(Hessian) to the loss, which keeps it finite."""
+
+from itertools import islice
+
+import numpy as np
+
+from downslope.arrays import Floats
+from downslope.data.places import total
+from downslope.learn.design.matrix import Tile
+from downslope.learn.logistic.fitting import Fit, followed
+from downslope.learn.logistic.likelihood import Likelihood, probabilities
+from downslope.solve.newton import Evaluate, Inverse, newton_steps
+
+
+def firth(likelihood: Likelihood, start: Floats, tolerance: float) -> Fit:
+    def curvature(point: Floats) -> Inverse:
+        return likelihood.factored(likelihood.hessian(point)).solve
+
+    steps = newton_steps(_with_jeffreys_prior(likelihood), start, curvature, patience=4)
+    return followed(likelihood, islice(steps, 500), tolerance)
+
+
+def _with_jeffreys_prior(likelihood: Likelihood) -> Evaluate:
+    def evaluate(point: Floats) -> tuple[float, Floats]:
+        value, gradient = likelihood.evaluate(point)
+        curvature = likelihood.factored(likelihood.hessian(point))
+        if not curvature.whitening.kept.all():
+            return np.inf, gradient
+        root = curvature.root
+
+        def slopes(piece: Tile) -> Floats:
+            """The derivative of log det(Hessian) in each logit."""
+            chances = probabilities(piece.times(point))[:, 1:]
+            spread = np.stack([piece.times(own) for own in root.swapaxes(0, 1)], axis=1)
+            mean = np.einsum("nk,nkr->nr", chances, spread)
+            apart = np.square(spread - mean[:, None]).sum(axis=2)
+            baseline = (1 - chances.sum(axis=1)) * np.square(mean).sum(axis=1)
+            average = baseline + (chances * apart).sum(axis=1)
+            return piece.transposed_times(piece.weighted(chances * (apart - average[:, None])))
+
+        width = root.shape[1] * root.shape[2]
+        tilt = likelihood.matrix.sum(lambda tile: total(map(slopes, tile.pieces(width))))
+        return value + float(np.log(curvature.whitening.root.diagonal()).sum()), gradient - tilt / 2
+
+    return evaluate

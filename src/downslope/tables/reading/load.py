@@ -1,0 +1,230 @@
+"""Parsing a table once, keeping its blocks, and checking the survey against every row."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Floats, Indices
+from downslope.data.dataset import Data
+from downslope.data.places import Place
+from downslope.errors import InputError
+from downslope.notes import Note, quoted, rows_named
+from downslope.tables import limits
+from downslope.tables.cells.labels import find_levels
+from downslope.tables.columns import Column, Kind
+from downslope.tables.formats.footer import TOTAL
+from downslope.tables.reading.kinds import (
+    FEW_WORDS,
+    LEADING_ZERO,
+    STRAY_SHARE,
+    guess_kind,
+    on_numberlike_labels,
+)
+from downslope.tables.reading.sources import Sources
+from downslope.tables.reading.spellings import Found, Register
+from downslope.tables.reading.survey import Survey, no_rows, survey
+from downslope.tables.reading.totals import without_totals
+from downslope.tables.reading.typed import Typed, also_reading, read_typed
+from downslope.tables.table import Cells, Table, packed
+
+_EXAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """What one chunk held, besides its cells."""
+
+    rows: int
+    labels: list[Found]
+    sums: Floats
+    strays: dict[str, tuple[Indices, pl.Series]]
+    padded: dict[str, pl.Series]
+
+
+def load_table(
+    sources: Sources,
+    names: Sequence[str],
+    kinds: Mapping[str, Kind],
+    optional: Collection[str] = (),
+    unlimited: Collection[str] = (),
+    given: Sequence[str] = (),
+) -> Table:
+    """Read `names`. The `optional` may be set aside; the `unlimited` have no cap on levels.
+
+    The columns in `given` are kept too, just as they were given.
+    """
+    first = survey(sources, names, kinds, optional)
+    if names and not first.columns:
+        why = " ".join(note.message for note in first.notes)
+        raise InputError(f"No column is left to use. {why} To cluster text, name it in --text.")
+    reader = _Reader(first, sources.place, unlimited, given)
+    # A sorted file can begin unlike the rest of itself. Then, and only then, it is parsed twice.
+    if surprises := {
+        name: cells for name, cells in reader.surprises().items() if name not in kinds
+    }:
+        second = survey(sources, names, kinds, optional, surprises)
+        if [(c.name, c.kind) for c in second.columns] != [(c.name, c.kind) for c in first.columns]:
+            reader = _Reader(second, sources.place, unlimited, given)
+    table = reader.table(sources)
+    table.notes.extend(
+        on_numberlike_labels({n: v.names for n, v in table.levels.items() if n not in kinds})
+    )
+    named = "summary" in sources.parts[-1].doubts
+    return without_totals(table, reader.sums, named) if sources.paths else table
+
+
+class _Reader:
+    def __init__(
+        self, found: Survey, place: Place, unlimited: Collection[str], given: Sequence[str]
+    ) -> None:
+        self.survey = found
+        self.labelled = [column.name for column in found.columns if column.kind == "label"]
+        self.measured = [column for column in found.columns if column.kind != "label"]
+        self.registers = [Register() for _ in self.labelled]
+        self.chunks: list[_Seen] = []
+        self.handles: list[Any] = []
+        self.spellings: list[
+            list[Indices | slice]
+        ] = []  # Each chunk's, numbered over the whole table.
+        self.crowded: str | None = None
+        files = [also_reading(file, list(given)) for file in found.files]
+        for chunk, handle in read_typed(
+            files, place, partial(_parsed, self.registers, self.measured, given)
+        ):
+            if not chunk.rows:
+                continue
+            self.spellings.append(list(map(Register.add, self.registers, chunk.labels)))
+            self.chunks.append(replace(chunk, labels=[]))
+            self.handles.append(handle)
+            for name, register in zip(self.labelled, self.registers, strict=True):
+                # Spellings may yet be joined, so there is some slack before stopping early.
+                if name not in unlimited and len(register.counts) > 1.2 * limits.LEVELS:
+                    self.crowded = name
+            if self.crowded:
+                break
+        self.rows = sum(chunk.rows for chunk in self.chunks)
+        self.sums = sum((chunk.sums for chunk in self.chunks), np.zeros(len(self.measured)))
+
+    def surprises(self) -> dict[str, pl.Series]:
+        """Cells from further down that speak against the kind that the first rows suggested."""
+        found = {}
+        for column in self.measured:
+            rows, cells = self._strays(column.name)
+            padded = [c.padded[column.name] for c in self.chunks if column.name in c.padded]
+            if padded or (len(rows) > STRAY_SHARE * self.rows and cells.n_unique() > FEW_WORDS):
+                found[column.name] = pl.concat([cells, *padded])
+        for at, name in enumerate(self.labelled if self.rows > _EXAMPLES else ()):
+            spellings = self.registers[at].spellings().drop_nulls()
+            spellings = spellings.gather_every(len(spellings) // _EXAMPLES + 1)
+            if len(spellings) > 50 and guess_kind(spellings.alias(name)) not in ("label", None):
+                found[name] = spellings
+        return found
+
+    def table(self, sources: Sources) -> Table:
+        if not self.rows:
+            raise no_rows(sources)
+        if self.crowded:
+            raise too_many_levels(self.crowded)
+        levels, notes = {}, [*sources.notes, *self.survey.notes]
+        for at, name in enumerate(self.labelled):
+            levels[name], remarks = find_levels(
+                name, self.registers[at].spellings(), self.registers[at].counts
+            )
+            notes += remarks
+        totals = np.unique(
+            np.concatenate([np.empty(0, np.int64), *map(self._totals, self.measured)])
+        )
+        notes += filter(None, (self._stray_note(column, totals) for column in self.measured))
+        lookups = (
+            tuple(levels[name].lookup[own] for name, own in zip(self.labelled, chunk, strict=True))
+            for chunk in self.spellings
+        )
+        blocks = Data.at(sources.place, self.handles).paired(
+            zip(self._starts(), lookups, strict=True)
+        )
+        columns = {column.name: column for column in self.survey.columns}
+        return Table(
+            columns,
+            levels,
+            blocks.transform(_placed),
+            [chunk.rows for chunk in self.chunks],
+            notes,
+            totals if sources.paths else totals[:0],
+        )
+
+    def _starts(self) -> list[int]:
+        return np.cumsum([0, *(chunk.rows for chunk in self.chunks)])[:-1].tolist()
+
+    def _strays(self, name: str) -> tuple[Indices, pl.Series]:
+        rows, cells = [np.empty(0, np.int64)], [pl.Series(name, dtype=pl.String)]
+        if any(name in chunk.strays for chunk in self.chunks):
+            for start, chunk in zip(self._starts(), self.chunks, strict=True):
+                if name in chunk.strays:
+                    rows.append(start + chunk.strays[name][0])
+                    cells.append(chunk.strays[name][1])
+        return np.concatenate(rows), pl.concat(cells) if len(cells) > 1 else cells[0]
+
+    def _totals(self, column: Column) -> Indices:
+        """Rows that say "Subtotal" or the like where a number or a date should be."""
+        rows, cells = self._strays(column.name)
+        if len(rows) != len(cells):  # Too many to have been kept, and too many to be totals.
+            return rows[:0]
+        return rows[[bool(TOTAL.fullmatch(cell.strip())) for cell in cells]] if len(rows) else rows
+
+    def _stray_note(self, column: Column, totals: Indices) -> Note | None:
+        rows, cells = self._strays(column.name)
+        if np.isin(rows, totals).all():
+            return None
+        where = rows_named(rows[:3], len(rows))
+        if column.kind == "date" and len(rows) > STRAY_SHARE * self.rows:
+            other = "month-first" if column.order == "day-first" else "day-first"
+            if column.order and replace(column, order=other).parse(cells).is_not_null().any():
+                raise InputError(
+                    f"Column {quoted(column.name)} starts with {column.order} dates, but {where} "
+                    f"cannot be read so ({quoted(cells[0])}). Make the dates alike."
+                )
+        message = (
+            f"In {column.name}, {quoted(cells[0])} is no {column.kind}: read as a gap in {where}."
+        )
+        return Note("unreadable_cells", [column.name], message)
+
+
+def too_many_levels(name: str) -> InputError:
+    return InputError(
+        f"Column {quoted(name)} has more than {limits.LEVELS:,} different labels, the limit. "
+        "Leave it out with --ignore, or pass --numeric if it holds numbers."
+    )
+
+
+def _parsed(
+    registers: list[Register], measured: list[Column], given: Sequence[str], typed: Typed
+) -> tuple[_Seen, Cells]:
+    spellings = np.empty((len(typed.labels), len(typed.frame)), np.int32)
+    columns = zip(registers, typed.labels, spellings, strict=True)
+    found = [register.number(cells, row) for register, cells, row in columns]
+    strays = {
+        name: (rows, typed.frame[name].gather(rows[:_EXAMPLES]).cast(pl.String))
+        for name, rows in typed.strays.items()
+    }
+    padded = {}
+    for column in measured:
+        cells = typed.frame[column.name]
+        as_text = column.kind == "number" and cells.dtype == pl.String
+        if as_text and len(zeros := cells.filter(cells.str.contains(LEADING_ZERO))):
+            padded[column.name] = zeros.head(_EXAMPLES)
+    with np.errstate(all="ignore"):
+        sums = typed.numbers.sum(axis=1)
+        sums[np.isnan(sums)] = np.nansum(typed.numbers[np.isnan(sums)], axis=1)
+    seen = _Seen(len(typed.frame), found, sums, strays, padded)
+    return seen, Cells(
+        typed.numbers, spellings, packed(typed.frame[list(given)]) if given else None
+    )
+
+
+def _placed(pair: tuple[tuple[int, tuple[Indices, ...]], Cells]) -> Cells:
+    (start, lookups), cells = pair
+    return replace(cells, start=start, lookups=lookups)

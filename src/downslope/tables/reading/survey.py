@@ -1,0 +1,166 @@
+"""A look at the first rows, to decide which columns to read and as what."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
+
+from downslope.data.pool import parallel_map
+from downslope.errors import InputError
+from downslope.notes import Note, listing
+from downslope.tables import limits
+from downslope.tables.columns import Column, Kind, as_text
+from downslope.tables.formats.source import Request, Source
+from downslope.tables.names import beside
+from downslope.tables.reading.kinds import UNIQUE_LABELS, guess_kind, identifier_reason
+from downslope.tables.reading.sources import Sources
+from downslope.tables.reading.styles import Styled, later_cells, settle
+
+_HEAD_ROWS = 10_000
+_HEAD_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Survey:
+    columns: list[Column]  # As the first file writes them.
+    files: list[Styled]
+    notes: list[Note] = field(default_factory=list)
+
+
+def survey(
+    sources: Sources,
+    names: Sequence[str],
+    kinds: Mapping[str, Kind],
+    optional: Collection[str] = (),
+    surprises: Mapping[str, pl.Series] | None = None,
+    habits: Mapping[str, Column] | None = None,
+) -> Survey:
+    """Columns not in `kinds` are guessed, from the first rows and any `surprises` found later.
+
+    Those in `optional` are set aside if they are identifiers or empty.
+    """
+    first, columns, reasons, blank = _head(sources.parts, names), [], {}, []
+    for name in names:
+        cells, unnamed = first[name], name in sources.parts[0].unnamed
+        if name in optional and (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object)):
+            reasons[name] = "not single values"
+            continue
+        if surprises and name in surprises:
+            cells = pl.concat([as_text(cells), surprises[name]])
+        kind = kinds.get(name) or guess_kind(cells)
+        if kind is None and not unnamed:
+            kind, cells = _first_kind(sources, name, cells)
+        if name in optional and (
+            kind is None or cells.null_count() == len(cells) == len(first) < _HEAD_ROWS
+        ):
+            blank += [] if unnamed else [name]
+        elif name in optional and kind and (reason := identifier_reason(cells, kind, unnamed)):
+            reasons[name] = reason
+        else:
+            columns.append(Column(name, kind or "number", single=cells.dtype == pl.Float32))
+    if len(first) == _HEAD_ROWS and (
+        doubtful := [n for n, why in reasons.items() if why == UNIQUE_LABELS]
+    ):
+        columns += (Column(name, "label") for name in _repeating(sources, doubtful))
+        places = {name: place for place, name in enumerate(names)}
+        columns.sort(key=lambda column: places[column.name])
+    kept = [column.name for column in columns]
+    reasons = {name: why for name, why in reasons.items() if name not in kept}
+    heads = (
+        [first]
+        if len(sources.parts) == 1
+        else parallel_map(partial(_styled_head, columns), sources.parts)
+    )
+    files = settle(sources.parts, heads, columns, sources.reading, habits or {})
+    return Survey(files[0].columns, files, _notes(reasons, blank))
+
+
+def _repeating(sources: Sources, names: list[str]) -> list[str]:
+    """Of columns that start with nearly unique labels, those that prove to be categories."""
+    seen: dict[str, list[pl.Series]] = {name: [] for name in names}
+    rows = 0
+    for frame in _frames(sources.parts, names):
+        for name, hashes in seen.items():
+            cells = as_text(frame[name])
+            hashes.append(cells.filter(cells != "").hash())
+        if (rows := rows + len(frame)) > 2 * limits.LEVELS:
+            break
+    joined = {name: pl.concat(hashes) for name, hashes in seen.items()}
+    return [n for n, own in joined.items() if own.n_unique() <= min(len(own) / 2, limits.LEVELS)]
+
+
+def no_rows(sources: Sources) -> InputError:
+    return InputError(
+        f"{sources.parts[0].name} has no rows of data. Check that it was saved or exported whole."
+    )
+
+
+def _head(parts: Sequence[Source], names: Sequence[str]) -> pl.DataFrame:
+    frames, rows, size = [], 0, 0.0
+    for frame in _frames(parts, list(names)) if names else ():
+        frames.append(frame.head(_HEAD_ROWS - rows))
+        rows, size = rows + len(frames[-1]), size + frames[-1].estimated_size()
+        if rows >= _HEAD_ROWS or size > _HEAD_BYTES:
+            break
+    return _joined(frames, names)
+
+
+def beside_columns(
+    sources: Sources, names: list[str], frames: Iterable[pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """Those columns, read again just as they were given, before the frames' own."""
+    given, waiting = _frames(sources.parts, names), pl.DataFrame()
+    for frame in frames:
+        while names and len(waiting) < len(frame):
+            if (more := next(given, None)) is None:
+                raise InputError(f"{sources.parts[0].name} has lost rows since it was read.")
+            waiting = _joined([waiting, more], names) if len(waiting) else more
+        yield beside(waiting[: len(frame)], frame) if names else frame
+        waiting = waiting[len(frame) :]
+
+
+def _styled_head(columns: list[Column], part: Source) -> pl.DataFrame:
+    """Only numbers and dates that are text have a style, so other columns are left blank."""
+    styled = [c.name for c in columns if c.kind in ("number", "date") and c.name not in part.typed]
+    head = _head([part], styled)
+    return head.hstack(
+        [pl.Series(c.name, [None] * len(head)) for c in columns if c.name not in styled]
+    )
+
+
+def _joined(frames: list[pl.DataFrame], names: Sequence[str]) -> pl.DataFrame:
+    if len(frames) < 2:
+        return frames[0] if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    return pl.DataFrame([_stacked([frame[name] for frame in frames]) for name in names])
+
+
+def _stacked(pieces: list[pl.Series]) -> pl.Series:
+    """Files of different formats may give one column different types."""
+    same = len({piece.dtype for piece in pieces}) == 1
+    return pl.concat(pieces if same else map(as_text, pieces))
+
+
+def _frames(parts: Sequence[Source], names: list[str]) -> Iterator[pl.DataFrame]:
+    return (chunk(Request(names)) for part in parts for chunk in part.chunks())
+
+
+def _first_kind(sources: Sources, name: str, cells: pl.Series) -> tuple[Kind | None, pl.Series]:
+    """For a column that starts with gaps, the kind of the first values further down."""
+    for part in sources.parts:
+        for frame in later_cells(part, [name]):
+            if kind := guess_kind(present := frame[name].drop_nulls()):
+                return kind, present
+    words = cells.drop_nulls().str.strip_chars()
+    return ("label" if words.filter(words != "").n_unique() > 1 else None), cells
+
+
+def _notes(reasons: dict[str, str], blank: list[str]) -> list[Note]:
+    notes = []
+    if reasons:
+        named = listing(f"{name} ({reason})" for name, reason in reasons.items())
+        message = f"Set aside {named}. To keep one, name it in --using."
+        notes.append(Note("identifier", list(reasons), message))
+    if blank:
+        notes.append(Note("empty_column", blank, f"Left out {listing(blank)}: no values."))
+    return notes

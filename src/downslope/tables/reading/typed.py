@@ -1,0 +1,89 @@
+"""Turning each chunk of a surveyed table into numbers and text, on all cores."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Floats, Indices
+from downslope.data.places import Feed, Place
+from downslope.tables.cells import dates, numbers
+from downslope.tables.cells.missing import cleaned
+from downslope.tables.columns import Column, as_text
+from downslope.tables.formats.source import Chunk, Request, Source
+from downslope.tables.reading.styles import Styled, doubtful_date, doubtful_number
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Typed:
+    """One chunk. Numbers, booleans, dates and times are all rows of `numbers`, NaN for a gap."""
+
+    frame: pl.DataFrame
+    numbers: Floats
+    labels: list[pl.Series]
+    strays: dict[str, Indices]  # For each column, the rows whose cells could not be read.
+
+
+def read_typed(
+    files: list[Styled], place: Place, function: Callable[[Typed], tuple[Result, Any]]
+) -> Iterator[tuple[Result, Any]]:
+    """`function` gives a summary and a block or None; this gives the place's handle on that."""
+
+    def work(number: int, file: Styled, chunk: Chunk) -> tuple[Any, Any]:
+        summary, block = function(_typed(chunk(file.request), file))
+        return (summary, number, dict(file.source.notes), set(file.source.doubts)), block
+
+    feeds = [
+        Feed(file.source.chunks, partial(work, number, file), file.source.shares, file.source.count)
+        for number, file in enumerate(files)
+    ]
+    for (summary, number, notes, doubts), handle in place.read(feeds):
+        # A worker has a copy of the source, on which it notes what it finds at the file's end.
+        files[number].source.notes |= notes
+        files[number].source.doubts |= doubts
+        yield summary, handle
+
+
+def also_reading(file: Styled, names: list[str]) -> Styled:
+    """With these columns in each chunk's frame too, just as they were given."""
+    plain = {name: kind for name, kind in file.request.plain.items() if name not in names}
+    columns = list(dict.fromkeys([*names, *file.request.columns]))
+    return replace(
+        file, request=Request(columns, plain, file.request.decimal_comma and bool(plain))
+    )
+
+
+def _typed(frame: pl.DataFrame, file: Styled) -> Typed:
+    measured = [column for column in file.columns if column.kind != "label"]
+    values, strays = np.empty((len(measured), len(frame))), {}
+    for row, column in zip(values, measured, strict=True):
+        cells = frame[column.name]
+        parsed, unread = _decided(column, cells, file.source).values(cells)
+        np.concatenate([part.to_numpy() for part in parsed.get_chunks()] or [row], out=row)
+        if unread is not None:
+            strays[column.name] = unread.to_numpy().astype(np.int64)
+    labels = [as_text(frame[column.name]) for column in file.columns if column.kind == "label"]
+    return Typed(frame, values, labels, strays)
+
+
+def _decided(column: Column, cells: pl.Series, source: Source) -> Column:
+    """Where the first rows showed no decimal mark or date order, the chunk decides."""
+    if cells.dtype != pl.String:
+        return column
+    if column.kind == "number" and column.decimal is None:
+        marks = numbers.marks_in(cleaned(cells.filter(cells.str.contains("[.,]"))), column.unit)
+        continental = source.separator == ";" or any("," in cell for cell in marks.doubtful)
+        if marks.doubtful and continental and not marks.decimal:
+            raise doubtful_number(column.name, marks.doubtful[0], source)
+        return replace(column, decimal=marks.decimal)
+    if column.kind == "date" and column.order is None:
+        by_day, by_month, doubtful = dates.order_in(cells)
+        if doubtful and bool(by_day) == bool(by_month) and not dates.usual_order(doubtful):
+            raise doubtful_date(column.name, doubtful, source)
+        return replace(column, order="month-first" if by_month > by_day else "day-first")
+    return column
