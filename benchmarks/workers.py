@@ -90,7 +90,8 @@ def _jobs(files, sample):
 
 @contextmanager
 def _client(count):
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "env": ONE_THREAD}
+    options = {"host": "127.0.0.1", "env": ONE_THREAD}
+    options |= dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with (
         distributed.LocalCluster(n_workers=count, threads_per_worker=1, **options) as local,
         distributed.Client(local) as client,

@@ -297,3 +297,10 @@ def test_firth_for_many_classes_minimises_its_objective():
         (objective(found + step) - objective(found - step)) / 2e-5 for step in 1e-5 * np.eye(6)
     ]
     np.testing.assert_allclose(slopes, 0, atol=1e-5)
+
+
+def test_a_lone_gap_is_named_as_the_cause_of_separation():
+    rng = np.random.default_rng(0)
+    model = downslope.fit({"x": [None, *rng.normal(size=99)], "y": np.arange(100) % 2}, "y")
+    assert "gaps in x" in model.notes[0].message and "--missing drop" in model.notes[0].message
+    assert model.scores["held_out"]["baseline"]["accuracy"] == 0.5

@@ -201,3 +201,15 @@ def test_it_works_where_no_folder_is_writable(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True
     )
     assert out.strip() == f"[1 1 0 0 0] {package / '__init__.py'}"
+
+
+def test_a_text_model_takes_one_file_a_glob_or_a_table(tmp_path):
+    texts = ["cat dog, pet\n\n  pet, vet\n", "bank loan\n\nrate, bank", "dog pet", "loan rate"]
+    model = downslope.cluster({"story": texts * 5}, 2, text="story")
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.txt").write_text(text)
+    expected = model.labels[:4].tolist()
+    assert model.predict(tmp_path / "*.txt")["cluster"].to_list() == expected
+    assert model.predict(tmp_path / "1.txt")["cluster"].to_list() == expected[1:2]
+    pl.DataFrame({"story": texts}).write_csv(tmp_path / "table.txt")
+    assert model.predict(tmp_path / "table.txt")["cluster"].to_list() == expected

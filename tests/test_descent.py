@@ -1,5 +1,6 @@
 import json
 import math
+import pickle
 
 import numpy as np
 import polars as pl
@@ -201,3 +202,11 @@ def test_the_command(run, houses, arguments, message):
             houses, "price", using="size", rate=[0.1, 0.5], start=[-5, 1]
         ).as_dict()
     )
+
+
+def test_a_result_can_be_pickled_with_its_page(houses):
+    for result in (
+        downslope.descend(houses, "price", using="size"),
+        downslope.minimize(lambda p: p @ p, [1, 2]),
+    ):
+        assert pickle.loads(pickle.dumps(result)).html() == result.html()

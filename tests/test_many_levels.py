@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from polars.testing import assert_frame_equal
 
 import downslope
+from downslope.tables.cells import labels
 from downslope.tables.features import encoding
 
 
@@ -108,3 +109,12 @@ def test_a_hundred_thousand_levels_are_not_taken_for_identifiers(run, tmp_path):
 def test_classes_get_ridge():
     model = downslope.fit(sales(30_000, 6000), "price", using="size,shop", above=6000, penalty=1.0)
     assert len(model.coefficients) == 6001 and model.scores["held_out"]["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize("form", ["{}", "0{}", "s{}", "{}e1", "S {}", "{}-1", "é{}", "{}.0"])
+def test_the_short_cut_for_many_labels_gives_the_same_levels(monkeypatch, form):
+    spellings = pl.Series([None, *(form.format(n * 37 % 300) for n in range(300))])
+    quick = labels.find_levels("c", spellings, np.ones(301))[0]
+    monkeypatch.setattr(labels, "_MANY", 10**6)
+    usual = labels.find_levels("c", spellings, np.ones(301))[0]
+    assert (quick.names, quick.lookup.tolist()) == (usual.names, usual.lookup.tolist())

@@ -4,6 +4,7 @@ import gzip
 import re
 import sys
 import unicodedata
+import zipfile
 from datetime import UTC, date, datetime
 from importlib import import_module
 
@@ -437,3 +438,19 @@ def test_python_objects_of_any_kind():
 def test_an_unused_column_can_settle_the_decimal_mark(fit_text):
     model = fit_text("x;z;y\n1.000;0,5;1\n2.000;1,5;2\n4.000;2,5;4\n", using="x")
     assert by_term(model)["x"] == pytest.approx(0.001)
+
+
+def test_a_zip_of_one_table_and_a_header_in_single_quotes(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "t.csv.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("t.csv", "'x','y'\n1,3\n2,5\n4,9\n")
+    assert downslope.fit(path, "y").coefficients["estimate"].to_list() == [1, 2]
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("other.csv", "x,y\n")
+    with pytest.raises(downslope.InputError, match="Unzip"):
+        downslope.fit(path, "y")
+
+
+def test_prose_with_blank_lines_is_no_table(tmp_path):
+    (tmp_path / "t.txt").write_text("Find it, if so.\n\nThe one, two\n   \n\nlast, of, all\n\nend")
+    with pytest.raises(downslope.InputError, match="no column"):
+        downslope.fit(tmp_path / "t.txt", "y")

@@ -270,3 +270,12 @@ def test_degenerate_tables(table, prediction):
     model = downslope.fit(table, "y")
     assert model.predict(table)["prediction"][0] == pytest.approx(prediction)
     assert "least squares" in model.summary(full=True)
+
+
+def test_shares_that_nearly_sum_to_a_constant_are_named():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame((100 * rng.dirichlet([2, 3, 4], 200)).round(5), list("abc"))
+    model = downslope.fit(table.with_columns(y=rng.normal(size=200)), "y")
+    assert [(note.code, note.columns) for note in model.notes] == [
+        ("nearly_redundant", list("abc"))
+    ]

@@ -1,6 +1,7 @@
 """`separate`: instant mixes, rooms, files, and recordings that cannot be separated."""
 
 import json
+import pickle
 from itertools import permutations
 
 import numpy as np
@@ -234,3 +235,19 @@ def test_the_estimator_cuts_to_the_rank_and_inverts():
     assert model.components_.shape == (3, 4) and si_sdr(found, sources) > 35
     np.testing.assert_allclose(found.std(axis=0), 1, rtol=1e-4)
     np.testing.assert_allclose(model.inverse_transform(found), mix, atol=1e-5)
+
+
+def test_padding_with_zeros_changes_nothing():
+    sources = voices(2, 3)
+    for mix, truths in [(sources @ MIXING[:2, :2].T + [0.1, -0.05], sources), in_room(sources, 2)]:
+        plain = si_sdr(downslope.separate(mix, RATE).sources, truths)
+        padded = downslope.separate(np.pad(mix, [(5 * RATE, 0), (0, 0)]), RATE)
+        assert si_sdr(padded.sources[5 * RATE :], truths) > min(plain - 2, 45) and padded.html()
+        assert np.abs(padded.sources[: 4 * RATE]).max() < 1e-5
+
+
+def test_a_coarse_clock_is_no_channel_and_survives_pickling(tmp_path):
+    table = pl.DataFrame(voices(2, 1) @ MIXING[:2, :2].T).with_columns(t=pl.int_range(RATE) // 2000)
+    table.write_csv(tmp_path / "t.csv")
+    result = pickle.loads(pickle.dumps(downslope.separate(tmp_path / "t.csv")))
+    assert pl.read_csv(result.save(tmp_path / "out")[0])["t"].equals(table["t"])

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import statsmodels.datasets
 from helpers import notes
 from sklearn import datasets
 
@@ -106,3 +107,12 @@ def test_digits_score_as_well_on_new_rows_as_was_reported():
     model = downslope.fit(table[:1200], "y", task="classification", tune=True)
     assert model.score(table[1200:])["accuracy"] > 0.955
     assert model.scores["held_out"]["accuracy"] == pytest.approx(0.967, abs=0.015)
+
+
+def test_a_few_groups_do_not_lead_the_search_astray():
+    table = statsmodels.datasets.grunfeld.load_pandas().data
+    options = {"using": "value,capital", "groups": "firm"}
+    plain, tuned = (downslope.fit(table, "invest", tune=t, **options) for t in (False, True))
+    assert tuned.scores["held_out"]["rmse"] < 1.05 * plain.scores["held_out"]["rmse"]
+    crowded = downslope.fit(table, "invest", using="value,capital,firm", groups="firm")
+    assert [note.code for note in crowded.notes] == ["few_groups"]

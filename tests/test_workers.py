@@ -51,7 +51,9 @@ def store():
 def client(store):
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
     with (
-        distributed.LocalCluster(dashboard_address="127.0.0.1:0", **options) as cluster,
+        distributed.LocalCluster(
+            dashboard_address="127.0.0.1:0", worker_dashboard_address="127.0.0.1:0", **options
+        ) as cluster,
         distributed.Client(cluster, set_as_default=False) as connected,
     ):
         yield connected

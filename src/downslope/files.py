@@ -14,7 +14,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 TABLE_ENDING = re.compile(
     r"\.(csv|tsv|tab|txt|dat|data|psv|parquet|pq|arrow|feather|ipc|jsonl|ndjson|xls[xmb]?|ods)"
-    r"(\.gz|\.zstd?)?$",
+    r"(\.gz|\.zstd?|\.zip)?$",
     re.IGNORECASE,
 )
 # With formats that cannot be read, so that their message is about sound.

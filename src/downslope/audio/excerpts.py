@@ -20,7 +20,7 @@ _COLUMNS, _ROWS, _DECIBELS = 360, 128, 60
 def heard(before: Floats, after: Floats, rate: float | None) -> dict[str, Any]:
     """Players and spectrograms, all on one scale of loudness."""
     assert rate is not None
-    live = np.flatnonzero(np.nanmax(before, axis=0) > np.nanmin(before, axis=0))[:_HEARD_CHANNELS]
+    live = np.flatnonzero(np.fmax.reduce(before) > np.fmin.reduce(before))[:_HEARD_CHANNELS]
     mixed = np.nan_to_num(before[:, live].T)
     mixed = (mixed - mixed.mean(axis=1, keepdims=True)) / max(np.abs(mixed).max(initial=0), 1)
     tracks = [*mixed, *np.nan_to_num(after.T[:_HEARD_SOURCES])]

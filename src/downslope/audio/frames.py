@@ -9,6 +9,7 @@ from downslope.arrays import Floats, Indices
 from downslope.data.dataset import Data
 
 _OVERLAP = 3
+_SILENCE = 256  # Samples.
 _MOST_CELLS = 1 << 24
 _MOST_FRAMES = 600
 
@@ -17,6 +18,19 @@ def frame_length(samples: int, rate: float) -> int:
     """As long as a room's echoes, unless that would leave too few frames to learn from."""
     wanted = min(0.35 * rate, samples / 28, 1 << 15)
     return 2 * _OVERLAP * int(fft.next_fast_len(max(round(wanted / (2 * _OVERLAP)), 2), real=True))
+
+
+def silence_as_gaps(block: Floats) -> Floats:
+    """Stretches of exact zeros are padding, not sound: they lack even the microphones' offsets."""
+    probes = np.asarray(~block[::_SILENCE].any(axis=1))
+    if not (probes[1:] & probes[:-1]).any():
+        return block
+    zeros = ~block.any(axis=1)
+    edges = np.flatnonzero(np.diff(zeros, prepend=False, append=False)).reshape(-1, 2)
+    block = block.copy()
+    for start, stop in edges[edges[:, 1] - edges[:, 0] >= 2 * _SILENCE]:
+        block[start:stop] = np.nan
+    return block
 
 
 def drawn_frames(blocks: Data[Floats], length: int, samples: int, whitener: Floats) -> Floats:
@@ -44,7 +58,10 @@ def drawn_frames(blocks: Data[Floats], length: int, samples: int, whitener: Floa
 
     def draw(pair: tuple[Indices | None, Floats]) -> Floats:
         frames = _frames(pair[1], length, hop)[:, slice(None) if pair[0] is None else pair[0]]
-        return np.asarray(frames[:, ~np.isnan(frames.sum(axis=(0, 2)))], np.float32)
+        if np.isnan(pair[1].min(initial=0)):
+            gaps = np.isnan(frames).any(axis=0)
+            frames = np.where(gaps, 0, frames)[:, gaps.mean(axis=1) < 0.5]
+        return np.asarray(frames, np.float32)
 
     return np.concatenate(list(blocks.paired(starts).map(draw)), axis=1)
 

@@ -80,6 +80,10 @@ class Data(Generic[Part]):
         results = list(self.place.keep(self.transform(function).work, self.jobs))
         return [own for own, _ in results], Data.at(self.place, (handle for _, handle in results))
 
+    def gathered(self) -> Data[Part]:
+        """The same blocks in this process's memory, as they must be to be pickled."""
+        return Data.of(self.map(same))
+
     def held(self) -> Data[Part]:
         """The same blocks, made once and kept."""
         return self.kept(_unsummarised)[1]

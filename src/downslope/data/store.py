@@ -35,7 +35,7 @@ class Store:
                 self._room -= size
                 return partial(same, block)
             try:
-                return _Filed(self, *self._append(pieces))
+                return partial(self._load, *self._append(pieces))
             except OSError as error:
                 raise no_room(error) from error
 
@@ -54,24 +54,12 @@ class Store:
         self._file.flush()
         return offset, places
 
-    def load(self, offset: int, places: list[slice]) -> Any:
+    def _load(self, offset: int, places: list[slice]) -> Any:
         assert self._file is not None
         # A mapping for each block, so that pages leave the process as soon as it is dropped.
         pages = mmap.mmap(self._file.fileno(), places[-1].stop, access=self._access, offset=offset)
         outline, *arrays = (memoryview(pages)[place] for place in places)
         return pickle.loads(outline, buffers=arrays)
-
-
-class _Filed:
-    def __init__(self, store: Store, offset: int, places: list[slice]) -> None:
-        self._load = partial(store.load, offset, places)
-
-    def __call__(self) -> Any:
-        return self._load()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The file stays behind, so a copy takes the block itself."""
-        return partial, (same, self())
 
 
 def pieces_of(block: object) -> list[memoryview]:

@@ -39,9 +39,8 @@ class Assigner:
     columns: dict[str, Column]
 
     def open(self, data: Any, reading: Reading) -> Sources:
-        return open_table(
-            data, reading, list(self.columns), documents=isinstance(self.space, Vocabulary)
-        )
+        texts = next(iter(self.columns)) if isinstance(self.space, Vocabulary) else None
+        return open_table(data, reading, list(self.columns), texts, alone=True)
 
     def predictions(
         self,
@@ -111,6 +110,9 @@ class Clustering(Shown):
     assigned: Data[pl.DataFrame] = _NO_ROWS  # `assignments()`, a block at a time.
     plots: dict[str, Any] = field(default_factory=dict)
     inputs: list[Path] = field(default_factory=list)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"assigned": self.assigned.gathered()}
 
     @cached_property
     def labels(self) -> Indices:

@@ -52,6 +52,9 @@ class Descent(Shown):
     landscape: Callable[[], dict[str, Any]] = dict  # What the page needs, worked out on demand.
     inputs: list[Path] = field(default_factory=list)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"landscape": self.landscape().copy}
+
     @property
     def best(self) -> Run:
         return min(self.runs, key=lambda run: (run.theta is None, run.costs[-1]))

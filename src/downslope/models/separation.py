@@ -17,8 +17,8 @@ from downslope.models.shown import Shown
 from downslope.notes import Note
 from downslope.report.plain import plain
 
-# Puts a table's other columns beside frames of its sources.
-Keys: TypeAlias = Callable[[Iterable[Any]], Iterator[Any]]
+# Gives a table's other columns, as frames of any lengths.
+Keys: TypeAlias = Callable[[], Iterable[Any]]
 
 _EXCERPT_SECONDS = 15
 _EXCERPT_ROWS = 1500
@@ -42,6 +42,10 @@ class Separation(Shown):
     fine: bool
     keys: Keys | None
     inputs: list[Path]
+
+    def __getstate__(self) -> dict[str, Any]:
+        keys = self.keys and list(self.keys()).copy
+        return vars(self) | {"blocks": self.blocks.gathered(), "keys": keys}
 
     @property
     def names(self) -> list[str]:
@@ -80,13 +84,17 @@ class Separation(Shown):
                 return paths
             import polars as pl
 
-            from downslope.tables.output import write_table
+            from downslope.tables.output import side_by_side, write_table
 
             path = Path(name if tabular else f"{name}.sources.csv")
             frames = (
                 pl.DataFrame(own, self.names, orient="row").fill_nan(None) for own in self._pieces()
             )
-            write_table(frames if self.keys is None else self.keys(frames), path, self.inputs)
+            write_table(
+                frames if self.keys is None else side_by_side(self.keys(), frames),
+                path,
+                self.inputs,
+            )
             return [path]
 
     def as_dict(self) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def note_lines(notes: list[dict[str, Any]], full: bool) -> list[str]:
 def _terms(result: dict[str, Any], room: int, full: bool) -> list[str]:
     terms, title = result["coefficients"], "term"
     if not full and len(terms) > room:
-        title = f"top {min(room, len(result['ranking']))} of {len(terms):,} (see --full)"
+        title = f"top {min(room, len(result['ranking']))} of {len(terms):,}"
         terms = [terms[row] for row in result["ranking"][:room]]
     columns, digits = phrases.term_columns(result, full), 6 if full else 4
     rows = [[title, *columns.values()]]
@@ -89,4 +89,7 @@ def _terms(result: dict[str, Any], room: int, full: bool) -> list[str]:
             for name in columns
         )
         rows.append([phrases.term_name(term), *cells])
-    return table(rows, whole=full)
+    lines = table(rows, whole=full)
+    hint = " (see --full)" * (title != "term")
+    # In the heading's spare room, if it has any.
+    return [lines[0].replace(title + " " * (len(hint) + 2), title + hint + "  ", 1), *lines[1:]]

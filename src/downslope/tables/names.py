@@ -31,7 +31,7 @@ def folded(text: str) -> str:
 
 def loosely(name: str) -> str:
     """What two spellings of one column's name have in common."""
-    return folded(name.replace("_", " "))
+    return folded(re.sub(r"^'(.+)'$", r"\1", name).replace("_", " "))
 
 
 def distinct_names(header: Sequence[str]) -> list[str]:
@@ -103,6 +103,8 @@ class Names:
             return f"Did you mean {listing((self._folded[c][0] for c in close), joint='or')}?"
         if re.fullmatch(r"column_\d+", wanted):
             return "Its first row was taken for a header. If it is data, pass --no-header."
+        if len(self.names) == 1:
+            return f"Its one column is {quoted(self.names[0])}. If it has more, pass --separator."
         return f"Its columns are {listing(map(quoted, self.names), 12)}."
 
 

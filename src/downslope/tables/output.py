@@ -11,6 +11,7 @@ import polars as pl
 from downslope.errors import InputError
 from downslope.files import PathLike, written
 from downslope.tables.columns import is_text
+from downslope.tables.names import beside
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_575, 16_384, 32_767
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
@@ -27,6 +28,20 @@ def write_table(frames: Iterable[pl.DataFrame], path: PathLike, inputs: Iterable
             writer(frames, draft)
         except pl.exceptions.ComputeError as error:  # How Polars reports a full disk.
             raise OSError(errno.EIO, str(error)) from error
+
+
+def side_by_side(
+    given: Iterable[pl.DataFrame], new: Iterable[pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """The same rows in two streams, whose frames need not end in the same places."""
+    given, waiting = iter(given), pl.DataFrame()
+    for frame in new:
+        while len(waiting) < len(frame):
+            if (more := next(given, None)) is None:
+                raise InputError("The input has lost rows since it was read. Run again.")
+            waiting = pl.concat([waiting, more], how="vertical_relaxed") if len(waiting) else more
+        yield beside(waiting[: len(frame)], frame)
+        waiting = waiting[len(frame) :]
 
 
 def writer_for(path: PathLike) -> Callable[[Iterable[pl.DataFrame], Path], None]:

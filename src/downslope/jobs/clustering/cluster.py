@@ -191,15 +191,16 @@ def _evidence_table(evidence: list[Evidence] | None, k: int) -> pl.DataFrame | N
 def _remarks(k: int, own: Evidence | None, evidence: list[Evidence] | None) -> list[Note]:
     if evidence is not None and k == 1:
         why = (
-            "no k gives clusters with gaps between them, or tighter ones than noise"
+            "no k gives clusters that stand apart, or that one cloud of this shape would not"
             if evidence
             else "there are too few rows to tell"
         )
-        return [
-            Note(
-                "no_clusters", [], f"No clear clusters: {why}. To split the rows anyway, give --k."
-            )
-        ]
+        steadiest = max(evidence, key=lambda tried: tried.stability, default=None)
+        hint = (
+            f"; {steadiest.k} is the steadiest" if steadiest and steadiest.stability > 0.7 else ""
+        )
+        message = f"No clear clusters: {why}. To split the rows anyway, give --k{hint}."
+        return [Note("no_clusters", [], message)]
     if others := [tried.k for tried in evidence or [] if tried.clear and tried.k != k]:
         return [
             Note(

@@ -84,7 +84,9 @@ class Rows:
 def read_rows(data: Any, asked: Asked, reading: Reading, seed: int) -> Rows:
     special = [asked.id, asked.text, asked.weights, asked.compare_with]
     mentioned = [*filter(None, special), *(asked.using or []), *asked.ignore]
-    sources = open_table(data, reading, mentioned, documents=asked.using is None)
+    sources = open_table(
+        data, reading, mentioned, texts=None if asked.using else asked.text or "text"
+    )
     id_, text, weights, compared = (name and sources.names.find(name) for name in special)
     if sources.documents:
         id_, text = id_ or "file", text or "text"

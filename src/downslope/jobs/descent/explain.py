@@ -1,5 +1,7 @@
 """Saying in words how a descent went, and what to change."""
 
+import math
+
 from downslope.jobs.descent.hill import Hill
 from downslope.notes import counted, figure
 from downslope.solve.descent import Trace
@@ -33,6 +35,8 @@ def explained(hill: Hill, trace: Trace, rate: float | None, batch: int | None) -
         )
     best, needed = 2 / (flattest + steepest), hill.steps_needed(rate)
     ahead = f"It needs about {figure(float(f'{needed:.2g}'), 2)} steps"
+    if math.isinf(needed):
+        return f"Overshooting for ever: {state}. The quickest rate is {figure(best, 4)}."
     if rate > best:
         return f"Overshooting: {state}. {ahead}; the quickest rate is {figure(best, 4)}."
     verdict = "Nearly there" if left < 1e-4 else "Too slow" + ", and overshooting" * overshoots

@@ -9,6 +9,7 @@ from downslope.arrays import Floats, Indices
 from downslope.jobs.fitting.problem import Problem
 from downslope.learn.logistic.fitting import Fit
 from downslope.notes import Note, counted, listing, quoted
+from downslope.tables.features.encoding import GAP
 
 _SAMPLE_ROWS = 10_000
 _FEWEST_ROWS = 20  # With fewer, a column can sort the classes by chance.
@@ -17,12 +18,14 @@ _GIVEN_AWAY = 0.02  # The mistakes left by one column alone, as a share of the b
 
 def on_separation(problem: Problem, fit: Fit, spreads: Floats) -> Note:
     assert fit.runaway is not None
-    encoding, pull = problem.encoding, dict[str, float]()
+    encoding, pull, only_gaps = problem.encoding, dict[str, float](), True
     sizes = np.abs(fit.runaway).max(axis=1) * spreads
     for family in encoding.families:
-        for at, _ in family:
+        size = sizes[encoding.slots(family, fitted=True)].max(initial=0.0)
+        for at, value in family:
             name = encoding.inputs[at].name
-            pull[name] = sizes[encoding.slots(family, fitted=True)].max(initial=pull.get(name, 0.0))
+            pull[name] = max(pull.get(name, 0.0), size)
+            only_gaps &= value == GAP or size < 0.02 * sizes.max()
     columns = sorted((n for n in pull if pull[n] >= 0.02 * sizes.max()), key=lambda n: -pull[n])
     if fit.stopped == "complete":
         message = (
@@ -30,9 +33,11 @@ def on_separation(problem: Problem, fit: Fit, spreads: Floats) -> Note:
             "estimates are infinite. Used ridge, which has no p-values."
         )
     else:
+        cause = "the few gaps in" if only_gaps else "some values of"
+        advice = "; --missing drop avoids it" if only_gaps else ""
         message = (
-            f"Partial separation: some values of {listing(columns, 3)} rule a class in or out, so "
-            "plain estimates are infinite. Used Firth's estimate."
+            f"Partial separation: {cause} {listing(columns, 3)} rule a class in or out, so plain "
+            f"estimates are infinite. Used Firth's estimate{advice}."
         )
     return Note("separation", columns, message)
 
@@ -76,7 +81,7 @@ def on_giveaway_numbers(problem: Problem, gram: Floats) -> list[Note]:
     squares = gram.diagonal()[places] - means * gram[0, places]
     across = gram[places, -1] - means * gram[0, -1]
     with np.errstate(all="ignore"):
-        twins = (across / squares) * (across / squares[-1]) > 1 - 1e-6
+        twins = (across / squares) * (across / squares[-1]) > 1 - 1e-4
     return _leakage(
         problem, [column.name for column, twin in zip(numbers, twins, strict=False) if twin]
     )
@@ -96,7 +101,34 @@ def on_overfitting(problem: Problem, scores: dict[str, Any]) -> list[Note]:
         # For a log target the two are on different scales, so only a wide gap means anything.
         clear = unseen > 1.5 * fitted and unseen - fitted > (0.15 if problem.target.log else 0.03)
     message = "This overfits: it does clearly worse on held-out rows. Try --tune."
-    return [Note("overfit", [], message)] if clear and problem.census.rows >= 10 else []
+    enough = problem.groups >= 30 if problem.groups else problem.census.rows >= 10
+    return [Note("overfit", [], message)] if clear and enough else []
+
+
+def on_few_groups(problem: Problem) -> list[Note]:
+    terms = problem.encoding.term_count
+    if not 0 < problem.groups <= terms or problem.encoding.crowded is not None:
+        return []
+    message = (
+        f"{problem.groups:,} groups are too few to give {terms:,} terms clustered errors. Do not "
+        "trust those of terms that single out a group or two."
+    )
+    return [Note("few_groups", [problem.roles.groups or ""], message)]
+
+
+def on_near_twins(problem: Problem, gram: Floats, root: Floats) -> list[Note]:
+    """Numbers that the other terms all but fix, by their variance inflation."""
+    encoding = problem.encoding
+    places = 1 + np.arange(len(encoding.numbers))
+    if encoding.design.products or not encoding.intercept:  # Then nearness is only to be expected.
+        return []
+    inflations = gram.diagonal()[places] * np.vecdot(root[places], root[places])
+    names = [own.name for own, size in zip(encoding.numbers, inflations, strict=True) if size > 1e6]
+    message = (
+        f"The other terms all but fix {listing(names, 3)}, so such effects cannot be told apart "
+        "and may be huge. Leave one out with --ignore."
+    )
+    return [Note("nearly_redundant", names, message)] if names else []
 
 
 def _leakage(problem: Problem, columns: list[str]) -> list[Note]:

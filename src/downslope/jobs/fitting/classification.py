@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Floats
-from downslope.data.chance import FOLDS
 from downslope.errors import InputError
 from downslope.jobs.fitting import cautions
 from downslope.jobs.fitting.coefficients import Estimates
@@ -74,12 +73,8 @@ def classify(problem: Problem, penalty: float, held_out: HeldOut | None = None) 
 
     fitted, unseen, drawn = problem.matrix.sum(judge)
     scores, checked = fitted.scores(), unseen.scores()
-    checked["baseline"] |= {
-        "log_loss": -float(
-            (sizes * np.log(others / others.sum(axis=1)[:, None])).sum() / sizes.sum()
-        ),
-        "accuracy": float(sizes[np.arange(FOLDS), others.argmax(axis=1)].sum() / sizes.sum()),
-    }
+    guesses = np.log(others / others.sum(axis=1)[:, None])
+    checked["baseline"]["log_loss"] = -float((sizes * guesses).sum() / sizes.sum())
     scores["pseudo_r2"] = 1 - scores["log_loss"] / scores.pop("baseline")["log_loss"]
     scores |= dict.fromkeys(["log_likelihood", "aic", "bic"]) | fit.scores
     if not penalty:

@@ -118,6 +118,8 @@ def _fitted(problem: Problem) -> Model:
     notes += [*problem.notes, *choice.notes, *terms.notes, *outcome.notes]
     if choice.penalty == problem.options.penalty and not problem.options.tune:
         notes += cautions.on_overfitting(problem, outcome.scores)
+    if not choice.penalty:
+        notes += cautions.on_few_groups(problem)
     notes.sort(key=lambda note: note.code not in _URGENT)
     return Model(
         task="classification" if problem.target.classes else "regression",

@@ -66,7 +66,7 @@ def _outliers(errors: Errors, worst: _Worst, rows: int, target: str) -> list[Not
         rest = max(errors.squares - float(worst.squares[:count].sum()), 0.0)
         least = worst.squares[count - 1]
         far = _FAR if least > _TELLING_SHARE * errors.squares else 3 * _FAR
-        if least > max(far**2 * rest / (rows - count), 0.1 * _TELLING_SHARE * errors.squares):
+        if least > max(far**2 * rest / (rows - count), 0.4 * _TELLING_SHARE * errors.squares):
             named = rows_named(np.sort(worst.rows[:count]))
             without = math.sqrt(rest / errors.weight * rows / (rows - count))
             message = (

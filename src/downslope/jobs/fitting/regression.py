@@ -131,6 +131,7 @@ def _least_squares(problem: Problem) -> _Fit:
     scores = fit_scores(problem, solution.gram.high, residual, terms, known)
     folds = solution.fold_coefficients(spreads)
     notes = cautions.on_giveaway_numbers(problem, solution.gram.high)
+    notes += cautions.on_near_twins(problem, solution.gram.high, solution.root)
     fit = _Fit(
         method + errors_named(problem),
         estimates,
@@ -150,7 +151,10 @@ def _with_levels(problem: Problem, fit: _Fit, solution: Absorbed) -> _Fit:
     own, notes = variances.copy(), fit.notes
     if problem.groups or problem.options.errors == "robust":
         name = problem.encoding.categories[design.factors[design.crowded or 0].categories[0]].name
-        message = f"The levels of {name} are too many to be given robust or clustered errors."
+        message = (
+            f"The levels of {name} are too many to be given robust or clustered errors. "
+            "Intervals from predict take their classical ones."
+        )
         own[slots], notes = np.nan, [*notes, Note("many_levels", [name], message)]
     if design.intercept:
         own[0] = own[slots.start]

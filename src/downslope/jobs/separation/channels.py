@@ -15,6 +15,7 @@ from downslope.learn.ica.sphere import Sphere
 from downslope.notes import Note, counted, listing
 from downslope.solve.whitening import whiten
 
+_SILENT = "The recording is silent: no channel varies, so there is nothing to separate."
 _NEEDED = "Separating needs two different microphones or more, recorded at the same time."
 
 
@@ -57,6 +58,8 @@ def examine(recording: Recording, sources: int | None) -> Channels:
         return [len(block)], len(whole), [whole[:: max(len(whole) // 8, 1)].copy()]
 
     sizes, rows, glances = recording.blocks.summarise(look)
+    if recording.sound and not rows:
+        raise InputError(_SILENT)
     if rows < max(3 * len(names), 20):
         raise InputError(
             f"There are only {counted(rows, 'complete sample')} of {len(names)} channels, too few."
@@ -69,9 +72,7 @@ def examine(recording: Recording, sources: int | None) -> Channels:
     matrix = Matrix(design, data, rows)
     sphere, notes = Sphere.of(matrix), []
     if not sphere.rank:
-        raise InputError(
-            "The recording is silent: no channel varies, so there is nothing to separate."
-        )
+        raise InputError(_SILENT)
     if dead := [name for name, live in zip(names, sphere.live, strict=True) if not live]:
         notes.append(Note("dead_channel", dead, f"Left out {listing(dead)}: no signal."))
     if gapped and not recording.sound:

@@ -32,7 +32,7 @@ def of_sensors(
     given: Recording, channels: Channels, sources: int | None, method: str, seed: int
 ) -> tuple[Found, str]:
     apart = instant.unmixed(channels.matrix, channels.sphere, sources, method, seed)
-    hint = " (for sound, give its rate)" * (given.keys is None and given.rate is None)
+    hint = " (for sound, give its rate)" * (given.names[0] == "channel 1" and given.rate is None)
     return _instant(
         apart, apart.weights, channels, method
     ), f"sensors are taken to respond without delay{hint}"

@@ -105,6 +105,7 @@ def _of_array(given: Any, rate: float | None, scheduler: Any) -> Recording:
             f"{limits.CHANNELS:,}). If it is channels x samples, transpose it."
         )
     sound = rate is not None and rate >= _LOWEST_SOUND_RATE
+    fine = samples.itemsize > 2
     if samples.dtype.kind == "f":
         samples = samples.astype(np.float32 if samples.itemsize <= 4 else np.float64)
     else:  # 16-bit sound has a full scale of 32,768.
@@ -119,4 +120,4 @@ def _of_array(given: Any, rate: float | None, scheduler: Any) -> Recording:
         else Data.fed(place_for(scheduler), views.copy, len(views))
     )
     names = [f"channel {number + 1}" for number in range(channels)]
-    return Recording(blocks, length, names, rate, sound, samples.dtype == np.float32)
+    return Recording(blocks, length, names, rate, sound, samples.dtype == np.float32, fine)

@@ -12,7 +12,7 @@ from downslope.tables import limits
 from downslope.tables.options import Reading
 from downslope.tables.reading.load import load_table
 from downslope.tables.reading.sources import open_table
-from downslope.tables.reading.survey import beside_columns, survey
+from downslope.tables.reading.survey import frames_of, survey
 from downslope.tables.table import Cells
 
 
@@ -43,7 +43,7 @@ def read_sensors(
 
     rises, falls = table.blocks.summarise(rises_and_falls)
     # A clock may start again for each trial, and may be too coarse to tick in every row.
-    clocks = (rises > table.rows / 20) & (falls <= rises / 200) & (using is None)
+    clocks = (rises > 0) & (falls <= rises / 200) & (using is None)
     places = np.flatnonzero(~clocks)
     channels = [names[place] for place in places]
     others = [c for c in sources.columns if c not in channels and c not in left_out]
@@ -64,5 +64,5 @@ def read_sensors(
         single=any(table.columns[name].single for name in channels),
         notes=notes,
         paths=sources.paths,
-        keys=partial(beside_columns, sources, others),
+        keys=partial(frames_of, sources.parts, others) if others else None,
     )

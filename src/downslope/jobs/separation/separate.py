@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Floats
 from downslope.audio.filters import Filters
-from downslope.audio.frames import likeness
+from downslope.audio.frames import likeness, silence_as_gaps
 from downslope.data.pool import thread_limit
 from downslope.data.progress import stage
 from downslope.errors import one_of
@@ -54,6 +54,8 @@ def separate(
     with thread_limit(threads):
         with stage("Reading"):
             given = open_recording(recording, rate, chosen, column_list(ignore), Reading(**reading))
+        if given.sound:
+            given = replace(given, blocks=given.blocks.transform(silence_as_gaps))
         with stage("Listening" if given.sound else "Separating"):
             channels = examine(given, sources)
             learn = of_sound if given.sound or method == "room" else of_sensors

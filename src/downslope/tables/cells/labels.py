@@ -56,11 +56,8 @@ def _plain_order(spellings: pl.Series) -> pl.Series | None:
     if len(spellings) < _MANY or not spellings.str.contains(_PLAIN).all():
         return None
     if spellings.str.contains("^[0-9]{1,15}$").all():
-        return (
-            spellings.to_frame()
-            .select(pl.arg_sort_by(pl.first().cast(pl.Int64), pl.first()))
-            .to_series()
-        )
+        both = pl.DataFrame({"value": spellings.cast(pl.Int64), "text": spellings})
+        return both.select(pl.arg_sort_by("value", "text")).to_series()
     distinct = spellings.str.to_lowercase().n_unique() == len(spellings)
     return (
         spellings.arg_sort()

@@ -95,8 +95,12 @@ def _selected(batch: pl.DataFrame, request: Request) -> pl.DataFrame:
 
 
 def _converted(table: Any) -> pl.DataFrame:
-    if hasattr(table, "iloc") and table.ndim == 1:  # One row of a pandas frame.
-        table = [table.to_dict()]
+    if hasattr(table, "iloc") and table.ndim == 1:  # A pandas frame's column, or its row.
+        table = (
+            table.to_frame()
+            if isinstance(table.name, str) and table.index.dtype.kind in "iuM"
+            else [table.to_dict()]
+        )
     try:
         if isinstance(table, list) and table and all(isinstance(row, dict) for row in table):
             table = {key: [row.get(key) for row in table] for key in ChainMap(*reversed(table))}

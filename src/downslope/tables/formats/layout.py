@@ -166,7 +166,7 @@ class _Top:
         row = self.cells[at]
         if not self.expected or (self._is_data(at) and at > self.filled[0]):
             return 0
-        return len(self.expected.intersection(map(folded, [*row, row[0].lstrip("# ")])))
+        return len(self.expected.intersection(map(folded, [*row, "".join(row[:1]).lstrip("# ")])))
 
     def _words(self, at: int) -> int:
         row = self._padded(at)

@@ -2,9 +2,12 @@
 
 import codecs
 import gzip
+import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import chain, repeat, takewhile
@@ -23,7 +26,7 @@ WHOLE = (0, sys.maxsize)
 PIECE_BYTES = 8 << 20
 _FIRST_BYTES = 2 << 20
 _GUESSES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_GZIP, _ZSTD, _ZIP = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"
 
 
 def utf8_pieces(path: Path, name: str, encoding: str | None, span: Span = WHOLE) -> Iterator[bytes]:
@@ -58,6 +61,8 @@ def unpacked_pieces(path: Path, name: str, size: int, span: Span = WHOLE) -> Ite
         file.seek(span[0])
         if start.startswith(_GZIP):
             stream = gzip.open(file)  # noqa: SIM115
+        elif start.startswith(_ZIP) and (member := _only_table(file, name)) is not None:
+            stream, damage = member, (*damage, zipfile.BadZipFile)
         elif start.startswith(_ZSTD):
             zstd = import_module(
                 "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -74,11 +79,27 @@ def unpacked_pieces(path: Path, name: str, size: int, span: Span = WHOLE) -> Ite
             raise InputError(f"Cannot read {name}: {error}. Copy or export it again.") from error
 
 
+def _only_table(file: IO[bytes], name: str) -> IO[bytes] | None:
+    """The one file in a zip archive, or None for what may be a workbook."""
+    with suppress(zipfile.BadZipFile, RuntimeError, ValueError, OSError):
+        archive = zipfile.ZipFile(file)
+        members = [own for own in archive.namelist() if not re.search(r"^__MACOSX|/$", own)]
+        tables = [own for own in members if re.search(r"(?i)\.(csv|tsv|jsonl)$", own)]
+        if len(tables) == 1:
+            return archive.open(tables[0])
+    if name.lower().endswith(".zip"):
+        raise InputError(f"{name} is not an archive of exactly one CSV file. Unzip it first.")
+    file.seek(0)
+    return None
+
+
 def can_be_cut(path: Path, encoding: str | None) -> bool:
     """Whether the bytes after any line end make sense by themselves."""
     with path.open("rb") as file:
         start = file.read(4)
-    packed_or_wide = start.startswith((_GZIP, _ZSTD, b"\xff\xfe", b"\xfe\xff")) or b"\0" in start
+    packed_or_wide = (
+        start.startswith((_GZIP, _ZSTD, _ZIP, b"\xff\xfe", b"\xfe\xff")) or b"\0" in start
+    )
     return not packed_or_wide and codecs.lookup(encoding or "utf-8").name.startswith(
         ("utf-8", "cp125", "iso8859")
     )

@@ -39,7 +39,7 @@ class Sources:
     paths: list[Path]
     reading: Reading
     place: Place
-    documents: bool = False  # A folder of texts, as the columns file, folder and text.
+    documents: bool = False  # Whether it is text files, as the columns file, folder and their text.
 
     @property
     def columns(self) -> list[str]:
@@ -55,18 +55,28 @@ class Sources:
 
 
 def open_table(
-    data: Any, reading: Reading, expected: Collection[str] = (), documents: bool = False
+    data: Any,
+    reading: Reading,
+    expected: Collection[str] = (),
+    texts: str | None = None,
+    alone: bool = False,
 ) -> Sources:
-    """`expected` is the column names that the user has mentioned."""
-    only = data[0] if isinstance(data, list) and len(data) == 1 else data
+    """`expected` is the column names that the user has mentioned.
+
+    Given `texts`, text files become the rows of a column of that name: even one file, if `alone`.
+    """
     place = place_for(reading.scheduler, data)
-    if documents and (paths := document_paths(only)):
-        return Sources(
-            [documents_source(only, paths, reading.encoding)], paths, reading, place, True
-        )
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
+        if (
+            texts
+            and data
+            and (found := document_paths(list(map(os.fspath, data)), texts, alone))[1]
+        ):
+            return Sources(
+                [documents_source(*found, texts, reading.encoding)], found[1], reading, place, True
+            )
         paths = [path for pattern in data for path in find_paths(os.fspath(pattern))]
         if not paths:
             raise InputError("The list of files is empty. Give at least one.")

@@ -1,6 +1,6 @@
 """A look at the first rows, to decide which columns to read and as what."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,7 +12,6 @@ from downslope.notes import Note, listing
 from downslope.tables import limits
 from downslope.tables.columns import Column, Kind, as_text
 from downslope.tables.formats.source import Request, Source
-from downslope.tables.names import beside
 from downslope.tables.reading.kinds import UNIQUE_LABELS, guess_kind, identifier_reason
 from downslope.tables.reading.sources import Sources
 from downslope.tables.reading.styles import Styled, later_cells, settle
@@ -80,7 +79,7 @@ def _repeating(sources: Sources, names: list[str]) -> list[str]:
     """Of columns that start with nearly unique labels, those that prove to be categories."""
     seen: dict[str, list[pl.Series]] = {name: [] for name in names}
     rows = 0
-    for frame in _frames(sources.parts, names):
+    for frame in frames_of(sources.parts, names):
         for name, hashes in seen.items():
             cells = as_text(frame[name])
             hashes.append(cells.filter(cells != "").hash())
@@ -98,26 +97,12 @@ def no_rows(sources: Sources) -> InputError:
 
 def _head(parts: Sequence[Source], names: Sequence[str]) -> pl.DataFrame:
     frames, rows, size = [], 0, 0.0
-    for frame in _frames(parts, list(names)) if names else ():
+    for frame in frames_of(parts, list(names)) if names else ():
         frames.append(frame.head(_HEAD_ROWS - rows))
         rows, size = rows + len(frames[-1]), size + frames[-1].estimated_size()
         if rows >= _HEAD_ROWS or size > _HEAD_BYTES:
             break
     return _joined(frames, names)
-
-
-def beside_columns(
-    sources: Sources, names: list[str], frames: Iterable[pl.DataFrame]
-) -> Iterator[pl.DataFrame]:
-    """Those columns, read again just as they were given, before the frames' own."""
-    given, waiting = _frames(sources.parts, names), pl.DataFrame()
-    for frame in frames:
-        while names and len(waiting) < len(frame):
-            if (more := next(given, None)) is None:
-                raise InputError(f"{sources.parts[0].name} has lost rows since it was read.")
-            waiting = _joined([waiting, more], names) if len(waiting) else more
-        yield beside(waiting[: len(frame)], frame) if names else frame
-        waiting = waiting[len(frame) :]
 
 
 def _styled_head(columns: list[Column], part: Source) -> pl.DataFrame:
@@ -141,7 +126,7 @@ def _stacked(pieces: list[pl.Series]) -> pl.Series:
     return pl.concat(pieces if same else map(as_text, pieces))
 
 
-def _frames(parts: Sequence[Source], names: list[str]) -> Iterator[pl.DataFrame]:
+def frames_of(parts: Sequence[Source], names: list[str]) -> Iterator[pl.DataFrame]:
     return (chunk(Request(names)) for part in parts for chunk in part.chunks())
 
 

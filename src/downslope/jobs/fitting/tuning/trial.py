@@ -32,7 +32,7 @@ class Verdict:
     """One judge's view of one form of model, at the penalty that it likes best."""
 
     penalty: float
-    losses: Floats  # Weighted, for each row; zero in the fold that the judge does not see.
+    losses: Floats  # Weighted, for each row or group; zero in the fold that the judge does not see.
     predictions: Floats  # Of each row, from the fit at that penalty without the row's fold.
 
     @property
@@ -46,6 +46,9 @@ class _Panel:
     def __init__(self, block: Block, loss: Callable[[Floats], Floats], caution: float = 0) -> None:
         """A weaker penalty must win by `caution` standard errors."""
         self.block, self.loss, self.caution = block, loss, caution
+        self._groups = (
+            None if block.groups is None else np.unique(block.groups, return_inverse=True)[1]
+        )
         self.best: dict[int, Verdict] = {}
 
     def hear(self, penalty: float, predictions: Floats) -> bool:
@@ -54,6 +57,8 @@ class _Panel:
         for judge in range(FINAL + 1):
             weights = (block.folds != judge) * (1.0 if block.weights is None else block.weights)
             losses = np.where(weights > 0, self.loss(predictions[judge]) * weights, 0.0)
+            if self._groups is not None:  # A group's errors go together, so it counts as one row.
+                losses = np.bincount(self._groups, losses)
             verdict, before = Verdict(penalty, losses, predictions[FINAL]), self.best.get(judge)
             doubt = 0.0 if before is None else standard_error(losses - before.losses)
             if before is None or verdict.loss + self.caution * doubt < before.loss:
