@@ -1,5 +1,6 @@
 """Dask workers on loopback, each with one thread, from Parquet files to the answer."""
 
+import logging
 import tempfile
 import time
 import warnings
@@ -20,38 +21,38 @@ from benchmarks.race import OURS, Lap, close, race
 from benchmarks.tables import NUMBERS, write_sales
 from downslope.data.progress import watcher
 
-ROWS, FILES = 10_000_000, 10
+FILES, FILE_ROWS = 20, 1_000_000
 ONE_THREAD = dict.fromkeys(["POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 
 def workers():
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
-        write_sales(whole := Path(folder, "whole.parquet"), ROWS)
+        write_sales(whole := Path(folder, "whole.parquet"), FILES * FILE_ROWS)
         table = pl.read_parquet(whole).select(*NUMBERS, "y", "dear")
-        for number, part in enumerate(table.iter_slices(ROWS // FILES)):
-            part.write_parquet(Path(folder, f"part{number}.parquet"))
-        jobs = _jobs(f"{folder}/part*.parquet", table[:100_000, :8].to_numpy())
+        for number, part in enumerate(table.iter_slices(FILE_ROWS)):
+            part.write_parquet(Path(folder, f"part{number:02}.parquet"))
+        sample = table[:100_000, :8].to_numpy()
+        half, every = (_jobs(f"{folder}/{name}*.parquet", sample) for name in ("part0", "part"))
         with _client(1) as client:
-            alone = {title: _timed(ours, client) for title, (ours, _, _) in jobs.items()}
+            alone = {title: _timed(ours, client) for title, (ours, _, _) in every.items()}
         with _client(2) as client:
-            for title, (ours, theirs, agrees) in jobs.items():
-                both, peer = _timed(ours, client), _timed(theirs, client, runs=1)
-                title_rows = f"{title}, {ROWS:,} × {len(NUMBERS)}"
-                yield race(
-                    title_rows, 2, {OURS: lambda b=both: b, "dask-ml": lambda p=peer: p}, agrees
-                )
-                laps = {OURS: lambda b=both: b, "one worker": lambda t=title: alone[t]}
-                yield race("The same, two workers against one", 1.7, laps, agrees)
-            print(
-                "\n| Job | Passes | Bytes sent in a pass: median, most | In all |\n"
-                + "| --- " * 4
-                + "|"
-            )
-            for title, (ours, _, _) in jobs.items():
-                sent = _bytes_by_pass(ours, client)
-                sizes = f"{np.median(sent) / 1e3:,.0f} kB, {max(sent) / 1e6:.1f} MB"
-                print(f"| {title} | {len(sent)} | {sizes} | {sum(sent) / 1e6:.1f} MB |")
+            for title, (ours, _, agrees) in every.items():
+                laps = {
+                    OURS: partial(_timed, ours, client),
+                    "one worker": partial(alone.get, title),
+                }
+                yield race(f"{title}, 20,000,000 × 8", 1.7, laps, agrees)
+            sent = {title: _bytes_by_pass(ours, client) for title, (ours, _, _) in every.items()}
+            for title, (ours, theirs, agrees) in half.items():
+                laps = {
+                    OURS: partial(_timed, ours, client),
+                    "dask-ml": partial(_timed, theirs, client, 1),
+                }
+                yield race(f"{title}, 10,000,000 × 8", 2, laps, agrees)
+    print("\n| Job, 20,000,000 × 8 | Kilobytes sent in each pass |\n| --- | --- |")
+    for title, sizes in sent.items():
+        print(f"| {title} | {'; '.join(f'{size / 1e3:,.0f}' for size in sizes)} |")
 
 
 def _jobs(files, sample):
@@ -75,7 +76,7 @@ def _jobs(files, sample):
         return inertia(found.centres.to_numpy())
 
     def clusters_by_dask_ml(client):
-        model = cluster.KMeans(12, random_state=0, init_max_iter=3)  # Its default takes far longer.
+        model = cluster.KMeans(12, random_state=0)
         return inertia(model.fit(read(NUMBERS, client)).cluster_centers_)
 
     kinds = {
@@ -93,7 +94,9 @@ def _client(count):
     options = {"host": "127.0.0.1", "env": ONE_THREAD}
     options |= dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with (
-        distributed.LocalCluster(n_workers=count, threads_per_worker=1, **options) as local,
+        distributed.LocalCluster(
+            silence_logs=logging.CRITICAL, n_workers=count, threads_per_worker=1, **options
+        ) as local,
         distributed.Client(local) as client,
     ):
         yield client

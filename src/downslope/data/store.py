@@ -33,7 +33,9 @@ class Store:
         with self._lock:
             if (size := sum(map(len, pieces))) <= self._room:
                 self._room -= size
-                return partial(same, block)
+                # A copy, since a small view would keep all of a larger block in memory.
+                outline, *arrays = map(bytearray, pieces)
+                return partial(same, pickle.loads(outline, buffers=arrays))
             try:
                 return partial(self._load, *self._append(pieces))
             except OSError as error:

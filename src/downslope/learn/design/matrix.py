@@ -226,10 +226,19 @@ def sums_by_code(codes: Indices, values: Floats | None, size: int) -> Floats:
     count, length = (codes if codes.ndim == 2 or values is None else values).shape
     if length < 2000 and count:  # Short rows: one call costs less than many.
         spread = (codes + size * np.arange(count)[:, None]).ravel()
-        flat = None if values is None else np.broadcast_to(values, (count, length)).ravel()
+        flat = (
+            values
+            if values is None
+            else values.ravel()
+            if values.ndim == 2
+            else np.tile(values, count)
+        )
         return sums_by_code(spread, flat, count * size).reshape(count, size)
-    result = np.empty((count, size))
+    result = np.zeros((count, size))
     for row in range(count):
         own = values[row] if values is not None and values.ndim == 2 else values
-        result[row] = np.bincount(codes[row] if codes.ndim == 2 else codes, own, size)
+        # Unlike `bincount`, this does not search the codes for their range each time.
+        np.add.at(
+            result[row], codes[row] if codes.ndim == 2 else codes, 1.0 if own is None else own
+        )
     return result
