@@ -8,7 +8,7 @@ import polars as pl
 import pyfixest
 
 import downslope
-from benchmarks.race import OURS, call, close, command, race
+from benchmarks.race import OURS, call_here, close, command, race
 
 FORMULA = "y ~ x0 + x1 + x2 + x3 + x4 | customer"
 SCRIPT = f"""
@@ -51,11 +51,11 @@ def levels():
     ]:
         using = [name for name in table.columns if name != "y"]
         laps = {
-            OURS: call(
+            OURS: call_here(
                 lambda o=options, u=using: downslope.fit(frame, "y", using=u, **o),
                 lambda model: ours(model.coefficients[:6].to_dicts()),
             ),
-            "pyfixest": call(
+            "pyfixest": call_here(
                 lambda v=vcov: pyfixest.feols(FORMULA, frame, vcov=v),
                 lambda fit: [fit.coef().tolist(), fit.se().tolist()],
             ),

@@ -13,7 +13,7 @@ from sklearn import cluster, compose, decomposition, linear_model, pipeline, pre
 
 import downslope
 from benchmarks.peers import IntelexKMeans, intelex
-from benchmarks.race import OURS, call, close, race
+from benchmarks.race import OURS, call_here, close, race
 from downslope import estimators as ours
 
 FORMULA = "y ~ a + b + c + d + e + city + kind"
@@ -32,7 +32,9 @@ def functions():
 def _raced(cases):
     """A case is a title, each contender's work, and how near their answers must be."""
     for title, works, tolerance in cases:
-        yield race(title, 1, {name: call(work) for name, work in works.items()}, close(tolerance))
+        yield race(
+            title, 1, {name: call_here(work) for name, work in works.items()}, close(tolerance)
+        )
 
 
 def _methods(title, models, method, given, tolerance):
@@ -91,6 +93,9 @@ def _logistic():
         "lbfgs": partial(linear_model.LogisticRegression, **options),
     }
     newton = {"newton-cholesky": partial(kinds["lbfgs"], solver="newton-cholesky")}
+    wide = kinds | {
+        name: partial(kinds["lbfgs"], tol=1e-8, solver=name) for name in ("lbfgs", "newton-cg")
+    }
     dense = (
         kinds
         | newton
@@ -100,7 +105,7 @@ def _logistic():
     for shape, own in [
         ((80, 3), dense),
         ((8000, 15), dense),
-        ((200, 6000), kinds),
+        ((200, 6000), wide),
         ((60_000, 8000, 0.003), kinds),
     ]:
         x, y, _ = _numbers(*shape)

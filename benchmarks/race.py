@@ -35,12 +35,9 @@ def call(work: Callable, answer: Callable = lambda result: result) -> Callable[[
     def child(pipe):
         os.setpgrp()
         warnings.simplefilter("ignore")
-        before, times = _memory("VmRSS"), []
-        while sum(times[1:]) < 0.7 and len(times) < 200 and sum(times) < 2.5:
-            start = time.perf_counter()
-            result = work()
-            times.append(time.perf_counter() - start)
-        pipe.send(Lap(min(times), _memory("VmHWM") - before, answer(result)))
+        before = _memory("VmRSS")
+        seconds, result = _best(work)
+        pipe.send(Lap(seconds, _memory("VmHWM") - before, answer(result)))
 
     def lap():
         # A fork, so that no library's idle threads spin while another is being timed.
@@ -55,6 +52,27 @@ def call(work: Callable, answer: Callable = lambda result: result) -> Callable[[
         return found
 
     return lap
+
+
+def call_here(work: Callable, answer: Callable = lambda result: result) -> Callable[[], Lap]:
+    """Without a fork, which would hang once Polars or a peer has started its threads."""
+
+    def lap():
+        warnings.simplefilter("ignore")
+        time.sleep(0.3)  # For the last contender's idle threads to stop spinning.
+        seconds, result = _best(work)
+        return Lap(seconds, None, answer(result))
+
+    return lap
+
+
+def _best(work):
+    times = []
+    while sum(times[1:]) < 0.7 and len(times) < 200 and sum(times) < 2.5:
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
 
 
 def command(*arguments: object, answer: Callable = lambda output: output, runs: int = 4):

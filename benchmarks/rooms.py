@@ -52,6 +52,7 @@ def _simulated(clips, seed):
         towards = rng.uniform(0.8, 1.4) * np.array([np.cos(angle), np.sin(angle), 0])
         room.add_source(middle + towards + [0, 0, rng.uniform(0, 0.3)], signal=clips[clip])
     images = room.simulate(return_premix=True)[:, :, : len(clips[0])]
+    images += rng.normal(0, 3e-4 * images.std(), images.shape)  # About what 16 bits would add.
     return images * (10 ** rng.uniform(-0.1, 0.1, count) / images[:, 0].std(axis=1))[:, None, None]
 
 
@@ -69,7 +70,6 @@ def _row(title, cases, peers):
 
 def _measured(way, images):
     mix = 0.03 * images.sum(axis=0).T
-    mix += np.random.default_rng(0).normal(0, 1e-5, mix.shape)  # As 16 bits would.
     start = time.perf_counter()
     tracks = way(mix)
     seconds = time.perf_counter() - start

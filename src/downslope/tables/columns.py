@@ -94,6 +94,11 @@ def kind_of_type(cells: pl.Series) -> Kind:
     )
 
 
+def detached(cells: pl.Series) -> pl.Series:
+    """A copy as text. A few cells taken from a chunk would otherwise keep all of it in memory."""
+    return pl.Series(cells.name, cells.cast(pl.String).to_list(), pl.String)
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.String:
         return cells

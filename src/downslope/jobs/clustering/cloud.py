@@ -16,7 +16,7 @@ from downslope.learn.kmeans.points import Points
 from downslope.notes import Note, counted, listing, rows_named
 from downslope.solve.extended import power_of_two
 from downslope.tables import limits
-from downslope.tables.columns import Column, as_text
+from downslope.tables.columns import Column, as_text, detached
 from downslope.tables.features.census import Spans
 from downslope.tables.features.encoding import Category
 from downslope.tables.features.geometry import BLOCK_CELLS, Geometry, standardised_rows
@@ -146,7 +146,7 @@ def text_cloud(table: Table, name: str, weights: str | None, seed: int) -> Cloud
     chosen = table.blocks.paired(
         chosen_by_block(table.sizes, wanted, np.random.default_rng(seed % 2**64))
     )
-    sample = pl.concat(chosen.map(lambda pair: texts_of(pair[1]).gather(pair[0])))
+    sample = pl.concat(chosen.map(lambda pair: detached(texts_of(pair[1]).gather(pair[0]))))
     vocabulary, matrix = Vocabulary.learn(sample, seed)
     table = table.in_blocks_of(BLOCK_CELLS // DIMENSIONS)
     # Where the sample is the whole, its words need not be counted again.

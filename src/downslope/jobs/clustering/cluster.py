@@ -22,6 +22,7 @@ from downslope.models.clusters import Assigner, Clustering
 from downslope.notes import Note, counted, listing
 from downslope.solve.agreement import best_overlaps, crossed
 from downslope.tables import limits
+from downslope.tables.columns import detached
 from downslope.tables.options import Reading, ReadingOptions
 from downslope.tables.table import unpacked
 
@@ -141,7 +142,7 @@ def _sample(rows: Rows, wanted: int, rng: np.random.Generator) -> tuple[Points, 
         placed = pair[1]
         own = np.flatnonzero(placed.points.weights)[pair[0]]
         names = naming.shown(unpacked(placed.given), placed.start, own, short=True)
-        return [placed.points.take(own)], [pl.Series(names.to_list(), dtype=pl.String)]
+        return [placed.points.take(own)], [detached(names).alias("")]
 
     points, names = rows.cloud.blocks.paired(chosen).summarise(draw)
     return Points.join(points), pl.concat(names)

@@ -15,7 +15,7 @@ from downslope.errors import InputError
 from downslope.notes import Note, quoted, rows_named
 from downslope.tables import limits
 from downslope.tables.cells.labels import find_levels
-from downslope.tables.columns import Column, Kind
+from downslope.tables.columns import Column, Kind, detached
 from downslope.tables.formats.footer import TOTAL
 from downslope.tables.reading.kinds import (
     FEW_WORDS,
@@ -207,7 +207,7 @@ def _parsed(
     columns = zip(registers, typed.labels, spellings, strict=True)
     found = [register.number(cells, row) for register, cells, row in columns]
     strays = {
-        name: (rows, typed.frame[name].gather(rows[:_EXAMPLES]).cast(pl.String))
+        name: (rows, detached(typed.frame[name].gather(rows[:_EXAMPLES])))
         for name, rows in typed.strays.items()
     }
     padded = {}
@@ -215,7 +215,7 @@ def _parsed(
         cells = typed.frame[column.name]
         as_text = column.kind == "number" and cells.dtype == pl.String
         if as_text and len(zeros := cells.filter(cells.str.contains(LEADING_ZERO))):
-            padded[column.name] = zeros.head(_EXAMPLES)
+            padded[column.name] = detached(zeros.head(_EXAMPLES))
     with np.errstate(all="ignore"):
         sums = typed.numbers.sum(axis=1)
         sums[np.isnan(sums)] = np.nansum(typed.numbers[np.isnan(sums)], axis=1)
