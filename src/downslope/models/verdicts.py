@@ -13,8 +13,8 @@ from downslope.learn.logistic.likelihood import probabilities
 from downslope.models.odds import chosen
 
 _EXACT_POINTS = 20_000
-_GRID = 1000  # Past that many points, logits are rounded to one part in this.
-_SURE = 40.0
+# Past that many points, logits are squeezed to within _REACH and rounded to one part in _GRID.
+_REACH, _GRID = 5, 1000
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,10 @@ class Curve:
         if len(logits) <= _EXACT_POINTS:
             points, places = np.unique(logits, return_inverse=True)
         else:
-            steps = np.rint(np.clip(logits, -_SURE, _SURE) * _GRID).astype(np.intp)
-            places = steps - steps.min()
-            points = np.arange(steps.min(), steps.max() + 1) / _GRID
+            steps = np.rint(logits / (1 + np.abs(logits) / _REACH) * _GRID)
+            steps = np.clip(steps, 1 - _REACH * _GRID, _REACH * _GRID - 1).astype(np.intp)
+            places, squeezed = steps - steps.min(), np.arange(steps.min(), steps.max() + 1) / _GRID
+            points = squeezed / (1 - np.abs(squeezed) / _REACH)
         positive, negative = (np.bincount(places, w, len(points)) for w in (positive, negative))
         used = positive + negative > 0
         return Curve(points[used], positive[used], negative[used])
