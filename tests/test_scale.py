@@ -120,3 +120,10 @@ def test_an_output_gets_the_usual_permissions_or_keeps_its_own(tmp_path):
             draft.write_text("x")
     modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
     assert (modes["new"], modes["old"]) == (modes["usual"], 0o640)
+
+
+def test_a_small_view_does_not_keep_its_large_block(monkeypatch):
+    monkeypatch.setattr(store, "MEMORY_BYTES", 1000)
+    for whole in (np.arange(10_000), store.Store().keep(np.arange(10_000))()):
+        kept = store.Store().keep(whole[5:9])()
+        assert kept.tolist() == [5, 6, 7, 8] and not np.shares_memory(kept, whole)

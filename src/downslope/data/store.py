@@ -31,15 +31,17 @@ class Store:
         """Take a block, and return the function that gives it back."""
         pieces = pieces_of(block)
         with self._lock:
-            if (size := sum(map(len, pieces))) <= self._room:
-                self._room -= size
-                # A copy, since a small view would keep all of a larger block in memory.
-                outline, *arrays = map(bytearray, pieces)
-                return partial(same, pickle.loads(outline, buffers=arrays))
-            try:
-                return partial(self._load, *self._append(pieces))
-            except OSError as error:
-                raise no_room(error) from error
+            if (size := sum(map(len, pieces))) > self._room:
+                try:
+                    return partial(self._load, *self._append(pieces))
+                except OSError as error:
+                    raise no_room(error) from error
+            self._room -= size
+        if any(_owner_size(piece) > 2 * size for piece in pieces):
+            # A small view would keep all of a larger block in memory, so it is copied.
+            outline, *arrays = map(bytearray, pieces)
+            block = pickle.loads(outline, buffers=arrays)
+        return partial(same, block)
 
     def _append(self, pieces: list[memoryview]) -> tuple[int, list[slice]]:
         if self._file is None:
@@ -69,6 +71,15 @@ def pieces_of(block: object) -> list[memoryview]:
     arrays: list[pickle.PickleBuffer] = []
     outline = pickle.dumps(block, protocol=5, buffer_callback=arrays.append)
     return [memoryview(outline), *(array.raw() for array in arrays)]
+
+
+def _owner_size(view: Any) -> int:
+    """Of the array or mapping that a view looks into."""
+    size = 0
+    while view is not None:
+        size = max(size, len(view) if isinstance(view, mmap.mmap) else getattr(view, "nbytes", 0))
+        view = view.obj if isinstance(view, memoryview) else getattr(view, "base", None)
+    return size
 
 
 def same(block: Kept) -> Kept:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -71,12 +72,18 @@ class Surface:
         if self.likelihood is not None:
             loss, gradient = self.likelihood.evaluate(self.coefficients(point))
             return loss / self.weight, (gradient.T @ self.basis).ravel() / self.weight
-        mix = np.empty(len(self.gram))  # Of the columns and the target, that gives the error.
-        mix[:-1], mix[-1] = np.dot(self.basis, point), -1.0
-        mix[0] -= self.target_centre
-        pull = np.dot(self.gram, mix)
-        pull[:-1] += self.stiffness * mix[:-1]
-        return max(float(np.dot(mix, pull)) / 2, 0.0), np.dot(pull[:-1], self.basis)
+        lift, target, gram = self._quadratic
+        mix = lift.dot(point)  # Of the columns and the target, that gives the error.
+        mix -= target
+        pull = gram.dot(mix)
+        return max(float(mix.dot(pull)) / 2, 0.0), pull.dot(lift)
+
+    @cached_property
+    def _quadratic(self) -> tuple[Floats, Floats, Floats]:
+        target = np.zeros(len(self.gram))
+        target[0], target[-1] = self.target_centre, 1
+        lift = np.pad(self.basis, [(0, 1), (0, 0)])
+        return lift, target, self.gram + np.diag(np.r_[self.stiffness, 0])
 
     def on_rows(self, tile: Tile, point: Floats) -> tuple[float, Floats]:
         """An unbiased estimate of the cost and the gradient from some rows."""

@@ -74,7 +74,7 @@ def breathed(
 def _beyond_doubt(lloyd: Lloyd, errors: Floats) -> bool:
     """Whether joining any two clusters would cost more than splitting any could gain."""
     centres, weights = lloyd.centres, lloyd.weights
-    if not 1 < len(centres) <= 1000 or weights.min() <= 0:
+    if not 1 < len(centres) <= 300 or weights.min() <= 0:
         return False
     products = (centres - centres[0]) @ (centres - centres[0]).T
     squares = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
