@@ -15,6 +15,7 @@ import downslope
 from benchmarks.peers import IntelexKMeans, intelex
 from benchmarks.race import OURS, call_here, close, race
 from downslope import estimators as ours
+from downslope.notes import counted
 
 FORMULA = "y ~ a + b + c + d + e + city + kind"
 INPUTS = [*"abcde", "city", "kind"]
@@ -220,12 +221,12 @@ def _functions(folder):
             "statsmodels": lambda r=rows: summary.predict(r).to_numpy(),
             "scikit-learn": partial(piped.predict, rows),
         }
-        yield f"`predict`, pandas, {len(rows):,} rows", works, 1e-8
+        yield f"`predict`, pandas, {counted(len(rows), 'row')}", works, 1e-8
         works = {
             OURS: lambda r=rows: model.predict(r, 0.95)["low"].to_numpy(),
             "statsmodels": lambda r=rows: summary.get_prediction(r).conf_int(obs=True)[:, 0],
         }
-        yield f"`predict` with intervals, {len(rows):,} rows", works, 1e-8
+        yield f"`predict` with intervals, {counted(len(rows), 'row')}", works, 1e-8
     works = {
         OURS: lambda: model.score(frame)["r2"],
         "scikit-learn": partial(piped.score, frame, frame.y),

@@ -89,7 +89,5 @@ def _terms(result: dict[str, Any], room: int, full: bool) -> list[str]:
             for name in columns
         )
         rows.append([phrases.term_name(term), *cells])
-    lines = table(rows, whole=full)
-    hint = " (see --full)" * (title != "term")
-    # In the heading's spare room, if it has any.
-    return [lines[0].replace(title + " " * (len(hint) + 2), title + hint + "  ", 1), *lines[1:]]
+    hinted = table([[f"{title} (see --full)", *rows[0][1:]], *rows[1:]])
+    return table(rows, whole=full) if title == "term" or "…" in hinted[0] else hinted
