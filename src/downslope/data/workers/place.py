@@ -113,10 +113,11 @@ class Workers:
         return (self._results(*pair) for pair in _ahead(futures, window))
 
     def _submit(self, *given: Any, keeping: bool) -> tuple[Any, Any]:
+        """The futures of a batch, and of the part of it that comes back."""
         batch = self._client.submit(tasks.run, *given, pure=False)
-        return batch, self._client.submit(
-            tasks.without_blocks, batch, pure=False, priority=1
-        ) if keeping else batch
+        if not keeping:
+            return batch, batch
+        return batch, self._client.submit(tasks.without_blocks, batch, pure=False, priority=1)
 
     def _results(self, batch: Any, light: Any) -> Iterator[tuple[Any, Any]]:
         found = self._waited(light)

@@ -60,16 +60,9 @@ def unmixed_spectra(spectra: Floats, count: int, seed: int) -> Instant | None:
     """A Fourier transform keeps the mix as it is, and makes voices and music far more peaked."""
     loudness = np.sqrt(np.square(np.abs(spectra)).mean(axis=(1, 2), dtype=np.float64))
     # Half-way to a flat spectrum, so that the bass does not decide everything.
-    evened = spectra * (1 / np.sqrt(loudness + 1e-3 * loudness.mean()))[:, None, None].astype(
-        np.float32
-    )
-    rows = (
-        np.ascontiguousarray(evened[2:].swapaxes(0, 1))
-        .view(np.float32)
-        .reshape(spectra.shape[1], -1)
-        .T
-    )
-    matrix = matrix_of(rows)
+    gains = ((loudness + 1e-3 * loudness.mean()) ** -0.5).astype(np.float32)
+    by_channel = np.ascontiguousarray((spectra * gains[:, None, None])[2:].swapaxes(0, 1))
+    matrix = matrix_of(by_channel.view(np.float32).reshape(len(by_channel), -1).T)
     sphere = Sphere.of(matrix)
     if sphere.rank < count:
         return None

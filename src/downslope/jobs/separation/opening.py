@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from downslope.audio.reading import BLOCK_CELLS, decode
 from downslope.data.dataset import Data
 from downslope.data.scheduler import place_for
 from downslope.errors import InputError
-from downslope.files import SOUND_ENDING
+from downslope.files import SOUND_ENDING, is_url
 from downslope.jobs.separation.recording import Recording
 from downslope.notes import quoted
 from downslope.tables import limits
 from downslope.tables.options import Reading
 
 _LOWEST_SOUND_RATE = 2000
+_NO_INPUT = re.compile(r"^\.|\.source\d+\.wav$")  # In a folder: hidden files, and our own tracks.
 
 
 def open_recording(
@@ -49,40 +51,33 @@ def open_recording(
         found.length,
         found.names,
         found.rate,
-        True,
-        True,
-        found.fine,
-        found.notes,
-        paths,
+        sound=True,
+        single=True,
+        fine=found.fine,
+        notes=found.notes,
+        paths=paths,
     )
 
 
 def _sound_paths(given: Any) -> list[Path]:
     """Empty unless `given` names sound files: outright, by a glob, or as a folder of them."""
-    paths: list[Path] = []
-    for name in given if isinstance(given, list | tuple) else [given]:
-        if not isinstance(name, str | os.PathLike):
-            return []
-        path = Path(os.path.expanduser(name))
-        if os.path.isdir(path):
-            own = [file for file in sorted(path.iterdir()) if _is_sound(file)]
-            paths += [
-                file for file in own if not file.name.startswith(".") and ".source" not in file.name
-            ] or [path]
-        else:
-            paths += (
-                [path]
-                if os.path.exists(path)
-                else sorted(map(Path, glob.glob(str(path)))) or [path]
-            )
+    names = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(name, str | os.PathLike) and not is_url(name) for name in names):
+        return []
+    paths = [path for name in names for path in _expanded(Path(os.path.expanduser(name)))]
     if not any(map(_is_sound, paths)):
         return []
-    for path in paths:
-        if not (_is_sound(path) and os.path.isfile(path)):
-            raise InputError(
-                f"There is no sound file at {path}. Check the name and the current folder."
-            )
+    if wrong := [path for path in paths if not (_is_sound(path) and os.path.isfile(path))]:
+        raise InputError(f"There is no sound file at {wrong[0]}. Check the name and the folder.")
     return paths
+
+
+def _expanded(path: Path) -> list[Path]:
+    if os.path.isdir(path):
+        found = [own for own in path.iterdir() if _is_sound(own) and not _NO_INPUT.search(own.name)]
+    else:
+        found = [] if os.path.exists(path) else list(map(Path, glob.glob(str(path))))
+    return sorted(found) or [path]
 
 
 def _is_sound(path: Path) -> bool:
@@ -108,10 +103,9 @@ def _of_array(given: Any, rate: float | None, scheduler: Any) -> Recording:
     fine = samples.itemsize > 2
     if samples.dtype.kind == "f":
         samples = samples.astype(np.float32 if samples.itemsize <= 4 else np.float64)
-    else:  # 16-bit sound has a full scale of 32,768.
-        samples = samples / (
-            2.0 ** (8 * samples.itemsize - 1) if sound and samples.itemsize <= 4 else 1
-        )
+    else:
+        full_scale = 2.0 ** (8 * samples.itemsize - 1) if sound and samples.itemsize <= 4 else 1
+        samples = samples / full_scale
     step = max(BLOCK_CELLS // channels, 1 << 14)
     views = [samples[start : start + step] for start in range(0, length, step)]
     blocks = (
