@@ -133,3 +133,13 @@ def test_separation_is_never_quiet(partly):
     x[:, 0] = y * (np.arange(300) < (20 if partly else 300))
     with pytest.warns(ConvergenceWarning, match="separated"):
         LogisticRegression().fit(x, y)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_wide_columns_far_from_zero_get_the_solution_of_least_norm(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(30, 1, (40, 300)), rng.normal(size=40)
+    least = np.linalg.pinv(x - x.mean(axis=0), rcond=1e-10) @ (y - y.mean())
+    np.testing.assert_allclose(
+        LinearRegression().fit(sparse.csr_array(x), y).coef_, least, atol=1e-8
+    )

@@ -65,7 +65,9 @@ def ridge_path(sums: Sums | LevelSums, spreads: Floats, penalties: Floats) -> Fl
         found = np.linalg.solve(left + penalties[0] * np.eye(len(left)), right)[:, :, None]
     else:
         values, vectors = np.linalg.eigh(left)
-        real = values > 1e-14 * values.max(initial=0.0)
+        # Rounding is relative to the products as they were before centring.
+        offsets = sums.gram().high[0, 0] * np.square(means[terms] / spreads[terms]).sum()
+        real = values > 1e-14 * (values.max(initial=0.0) + offsets)
         shrunk = (vectors[:, real].T @ right)[:, :, None] / (values[real, None] + penalties)[
             :, None
         ]
