@@ -1,7 +1,6 @@
 """Independent component analysis for scikit-learn pipelines."""
 
 import warnings
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,8 +18,7 @@ from downslope.estimators.checks import (
     checked_seed,
     require_finite,
 )
-from downslope.learn.design.arrays import array_matrix
-from downslope.learn.ica.sphere import Sphere
+from downslope.learn.ica.sphere import Sphere, matrix_of
 from downslope.learn.ica.unmixing import by_likelihood
 
 _TILE_CELLS = 1 << 16
@@ -55,7 +53,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             raise InputError(
                 f"n_components must be 1 to n_features={numbers.shape[1]}, not {count!r}."
             )
-        matrix = replace(array_matrix(Block(numbers, numbers[:, :0]), True), precision=np.float64)
+        matrix = matrix_of(numbers)
         sphere, design = Sphere.of(matrix).leading(count or numbers.shape[1]), matrix.design
         if not sphere.rank:
             raise InputError(f"No column of X varies over its n_samples={len(numbers)} rows.")

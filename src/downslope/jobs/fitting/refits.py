@@ -9,7 +9,7 @@ from downslope.data.chance import FOLDS
 from downslope.data.places import total
 from downslope.data.pool import parallel_map
 from downslope.jobs.fitting.problem import Problem
-from downslope.learn.linear.least_squares import Sums, smallest, solve
+from downslope.learn.linear.least_squares import Sums, settled, solve
 from downslope.learn.logistic.firth import firth
 from downslope.learn.logistic.fitting import FoldPasses, maximum_likelihood, minimise
 from downslope.learn.logistic.likelihood import Likelihood
@@ -41,8 +41,7 @@ def fold_fits(
         else:
             curvature = own.factored(total(h for f, h in enumerate(hessians) if f != fold))
             found = start + curvature.solve(passes.gradients[fold])
-        both = np.hstack([found, rank.relations])
-        return smallest(both, design.deviations(both) * likelihood.spreads[:, None], found.shape[1])
+        return settled(found, rank.relations, design, likelihood.spreads)
 
     return np.stack(list(parallel_map(without_fold, range(FOLDS))), axis=2)
 

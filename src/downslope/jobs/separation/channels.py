@@ -7,11 +7,10 @@ import numpy as np
 from downslope.arrays import Floats, Indices
 from downslope.data.block import Block
 from downslope.errors import InputError
-from downslope.jobs.separation.instant import matrix_of
 from downslope.jobs.separation.recording import Recording
 from downslope.learn.design.layout import SINGLE_ROUNDING
 from downslope.learn.design.matrix import Matrix
-from downslope.learn.ica.sphere import Sphere
+from downslope.learn.ica.sphere import Sphere, as_block, matrix_of
 from downslope.notes import Note, counted, listing
 from downslope.solve.whitening import whiten
 
@@ -68,7 +67,7 @@ def examine(recording: Recording, sources: int | None) -> Channels:
     if recording.single:
         design = replace(design, rounding=np.full(len(names), SINGLE_ROUNDING))
     gapped = rows < recording.length
-    data = recording.blocks.transform(_complete if gapped else _as_block)
+    data = recording.blocks.transform(_complete if gapped else as_block)
     matrix = Matrix(design, data, rows)
     sphere, notes = Sphere.of(matrix), []
     if not sphere.rank:
@@ -88,13 +87,9 @@ def examine(recording: Recording, sources: int | None) -> Channels:
     return channels
 
 
-def _as_block(samples: Floats) -> Block:
-    return Block(samples, samples[:, :0])
-
-
 def _complete(samples: Floats) -> Block:
     gapped = np.isnan(samples.min(initial=0))
-    return _as_block(samples[~np.isnan(samples).any(axis=1)] if gapped else samples)
+    return as_block(samples[~np.isnan(samples).any(axis=1)] if gapped else samples)
 
 
 def _too_few(sources: int | None, has: str) -> str:

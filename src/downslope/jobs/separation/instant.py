@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.arrays import Floats, Mask
-from downslope.data.block import Block
-from downslope.learn.design.arrays import array_matrix
 from downslope.learn.design.matrix import Matrix
 from downslope.learn.ica.densities import Densities, look_gaussian
-from downslope.learn.ica.sphere import Sphere
+from downslope.learn.ica.sphere import Sphere, matrix_of
 from downslope.learn.ica.unmixing import Unmixing, by_likelihood, by_svd, sources_in_sample
 from downslope.notes import Note, listing
 
@@ -68,10 +66,6 @@ def unmixed_spectra(spectra: Floats, count: int, seed: int) -> Instant | None:
         return None
     found = unmixed(matrix, sphere, count, "ica", seed)
     return replace(found, weights=found.weights / matrix.design.scale)
-
-
-def matrix_of(samples: Floats) -> Matrix:
-    return replace(array_matrix(Block(samples, samples[:, :0]), True), precision=np.float64)
 
 
 def on_gaussians(gaussian: Mask) -> list[Note]:

@@ -11,7 +11,7 @@ from downslope.errors import InputError
 from downslope.jobs.separation import instant
 from downslope.jobs.separation.channels import Channels
 from downslope.jobs.separation.recording import Recording
-from downslope.learn.ica.sphere import Sphere
+from downslope.learn.ica.sphere import Sphere, matrix_of
 from downslope.learn.room.delays import DELAYED, delayed_share
 from downslope.learn.room.demixing import demix, whiten_in_place
 from downslope.notes import Note, counted
@@ -33,9 +33,8 @@ def of_sensors(
 ) -> tuple[Found, str]:
     apart = instant.unmixed(channels.matrix, channels.sphere, sources, method, seed)
     hint = " (for sound, give its rate)" * (given.names[0] == "channel 1" and given.rate is None)
-    return _instant(
-        apart, apart.weights, channels, method
-    ), f"sensors are taken to respond without delay{hint}"
+    found = _instant(apart, apart.weights, channels, method)
+    return found, f"sensors are taken to respond without delay{hint}"
 
 
 def of_sound(
@@ -57,7 +56,7 @@ def of_sound(
         del frames
         reason = f"sounds reach the microphones at different times ({delayed:.0%} of frequencies)"
         return _in_room(spectra, channels, sources), reason
-    matrix = instant.matrix_of(middles_of(frames))
+    matrix = matrix_of(middles_of(frames))
     apart = instant.unmixed(matrix, Sphere.of(matrix), sources, method, seed)
     weights = apart.weights / matrix.design.scale
     if method != "svd" and len(weights) > 1:

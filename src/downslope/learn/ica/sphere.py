@@ -5,10 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.arrays import Floats, Mask
+from downslope.data.block import Block
+from downslope.learn.design.arrays import array_matrix
 from downslope.learn.design.matrix import Matrix, Tile
 from downslope.learn.linear.least_squares import summed
 
 _RESOLUTION = 1e-13  # Of a variance, as a share of the largest.
+
+
+def as_block(samples: Floats) -> Block:
+    """Samples x channels. There is no target."""
+    return Block(samples, samples[:, :0])
+
+
+def matrix_of(samples: Floats) -> Matrix:
+    """In float64 even for float32 samples, since the rank is judged from their covariance."""
+    return replace(array_matrix(as_block(samples), True), precision=np.float64)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from downslope.errors import InputError
 from downslope.learn.design.layout import Design
 from downslope.learn.design.matrix import Matrix, Tile
 from downslope.learn.design.moments import Moments, moments
-from downslope.learn.linear.least_squares import NOT_FINITE, Sums, smallest
+from downslope.learn.linear.least_squares import NOT_FINITE, Sums, settled
 from downslope.solve.extended import Extended
 from downslope.solve.whitening import RESOLUTION, Whitening, whiten
 
@@ -141,10 +141,7 @@ class Absorbed:
 
         def without(fold: int) -> Floats:
             part = absorb(self.level_sums.without(fold))
-            if part.whitening.kept.all():
-                return part.coefficients.high
-            both = np.hstack([part.coefficients.high, part.relations])
-            return smallest(both, self.level_sums.design.deviations(both) * spreads[:, None], 1)
+            return settled(part.coefficients.high, part.relations, self.level_sums.design, spreads)
 
         return np.hstack(list(parallel_map(without, range(len(self.level_sums.by_fold)))))
 

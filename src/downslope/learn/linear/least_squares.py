@@ -73,17 +73,12 @@ class Solution:
         return self.sums.design.terms[~self.whitening.kept]
 
     def fold_coefficients(self, spreads: Floats) -> Floats:
-        """The fit without each fold in turn, as slots x folds.
-
-        Where the remaining rows leave an effect undetermined it is made as small as can be, so a
-        level that only the fold has is treated as `predict` treats an unseen one.
-        """
-        design, fits = self.sums.design, []
-        for fold in range(len(self.sums.parts)):
-            part = solve(self.sums.without(fold))
-            both = np.hstack([part.coefficients.high, part.relations])
-            fits.append(smallest(both, design.deviations(both) * spreads[:, None], 1))
-        return np.hstack(fits)
+        """The fit without each fold in turn, as slots x folds."""
+        parts = (solve(self.sums.without(fold)) for fold in range(len(self.sums.parts)))
+        design = self.sums.design
+        return np.hstack(
+            [settled(own.coefficients.high, own.relations, design, spreads) for own in parts]
+        )
 
 
 def least_squares(
@@ -145,6 +140,17 @@ def residual_squares(matrix: Matrix, coefficients: Floats) -> Floats:
         return tile.weighted((tile.block.targets - tile.times(coefficients)) ** 2).sum(axis=0)
 
     return matrix.sum(of_tile)
+
+
+def settled(coefficients: Floats, relations: Floats, design: Design, spreads: Floats) -> Floats:
+    """With each effect that the rows leave undetermined made as small as can be.
+
+    So a level that only a held-out fold has is treated as `predict` treats an unseen one.
+    """
+    if not relations.shape[1]:
+        return coefficients
+    both = np.hstack([coefficients, relations])
+    return smallest(both, design.deviations(both) * spreads[:, None], coefficients.shape[1])
 
 
 def smallest(solutions: Floats, sizes: Floats, count: int) -> Floats:

@@ -66,12 +66,12 @@ def ridge_path(sums: Sums | LevelSums, spreads: Floats, penalties: Floats) -> Fl
     else:
         values, vectors = np.linalg.eigh(left)
         # Rounding is relative to the products as they were before centring.
-        offsets = sums.gram().high[0, 0] * np.square(means[terms] / spreads[terms]).sum()
+        weight = sum(part.weight for part in sums.parts)
+        offsets = weight * np.square(means[terms] / spreads[terms]).sum()
         real = values > 1e-14 * (values.max(initial=0.0) + offsets)
-        shrunk = (vectors[:, real].T @ right)[:, :, None] / (values[real, None] + penalties)[
-            :, None
-        ]
-        found = np.tensordot(vectors[:, real], shrunk, 1)
+        values, vectors = values[real, None], vectors[:, real]
+        shrunk = (vectors.T @ right)[:, :, None] / (values + penalties)[:, None]
+        found = np.tensordot(vectors, shrunk, 1)
     coefficients = np.zeros((design.size, *found.shape[1:]))
     coefficients[terms] = found / spreads[terms, None, None]
     explained = np.tensordot(means[terms], coefficients[terms], 1)
